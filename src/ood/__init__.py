@@ -1,0 +1,1 @@
+"""A feature store and evaluation toolkit for frozen image and video encoders."""

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: classifiers, episodes, metrics. Nothing here reads or writes files."""
