@@ -1,0 +1,110 @@
+"""The features of a few episodes, in the forms that classifiers share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ood.errors import OodError, some
+from ood.probes.episodes import Episodes
+
+
+class Kernel(NamedTuple):
+    """Dot products with the support rows."""
+
+    support: np.ndarray  # (episodes, support, support)
+    query: np.ndarray  # (episodes, queries, support)
+
+
+class Batch:
+    """A window on a few episodes, small enough to stay in the processor's cache.
+
+    Each form is computed on first use. Rows have shape (episodes, support + queries, dim), with
+    the support first, way after way. They live in buffers that `move_to` reuses, because fresh
+    memory would cost more than the arithmetic.
+    """
+
+    def __init__(self, features: np.ndarray, episodes: Episodes, seed: int) -> None:
+        self.features, self.episodes, self.seed = features, episodes, seed
+        _, self.ways, self.shots = episodes.support.shape
+        self.n_support = self.ways * self.shots
+        self._buffers: dict[str, np.ndarray] = {}
+
+    def move_to(self, numbers: range) -> None:
+        """Gather the episodes with these numbers."""
+        part = slice(numbers.start, numbers.stop)
+        support = self.episodes.support[part].reshape(len(numbers), -1)
+        self.numbers = numbers
+        self.index = np.concatenate([support, self.episodes.query[part]], axis=1)
+        self.raw = self.buffer("raw")
+        if self.features.dtype == np.float32 and self.features.flags.c_contiguous:
+            self.features.take(self.index, axis=0, out=self.raw, mode="clip")
+        else:
+            self.raw[...] = self.features[self.index]
+        self.norms = self._norms()
+        self._centred: np.ndarray | None = None
+        self._kernel: Kernel | None = None
+
+    def buffer(self, name: str) -> np.ndarray:
+        """Scratch space in the shape of the rows."""
+        if len(self._buffers.get(name, ())) < len(self.index):
+            self._buffers[name] = np.empty((*self.index.shape, self.features.shape[1]), np.float32)
+        return self._buffers[name][: len(self.index)]
+
+    def unit(self, out: np.ndarray | None = None) -> np.ndarray:
+        """L2-normalised rows. A zero row stays zero."""
+        return np.divide(self.raw, np.where(self.norms > 0, self.norms, 1)[..., None], out=out)
+
+    @property
+    def centred(self) -> np.ndarray:
+        """Unit rows less the support's mean.
+
+        Distances and models with a free intercept do not notice the shift. It keeps float32 dot
+        products accurate when all rows point nearly the same way.
+        """
+        if self._centred is None:
+            self._centred = self.unit(self.buffer("centred"))
+            self._centred -= column_means(self._centred[:, : self.n_support])
+        return self._centred
+
+    @property
+    def kernel(self) -> Kernel:
+        """Dot products of the centred rows."""
+        if self._kernel is None:
+            self._kernel = self.products(self.centred)
+        return self._kernel
+
+    def products(self, rows: np.ndarray) -> Kernel:
+        support, query = rows[:, : self.n_support], rows[:, self.n_support :]
+        return Kernel(support @ support.mT, query @ support.mT)
+
+    def _norms(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            norms = np.sqrt(np.vecdot(self.raw, self.raw))
+            extreme = ~((norms > 1e-15) & (norms < 1e15))  # float32 cannot hold their squares
+            if extreme.any():
+                norms[extreme] = np.linalg.norm(self.raw[extreme].astype(np.float64), axis=-1)
+                if not np.isfinite(norms).all():
+                    rows = some(np.unique(self.index[~np.isfinite(norms)]))
+                    raise OodError(f"Features are NaN or infinite in row {rows}. Leave those out.")
+        return norms
+
+
+def column_means(rows: np.ndarray) -> np.ndarray:
+    """The mean over the last axis but one, kept. As a matrix product it is several times faster."""
+    count = rows.shape[-2]
+    return np.full((1, count), 1 / count, np.float32) @ rows
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """A classifier in two stages, each of which treats every episode on its own.
+
+    `measure` reduces a batch to arrays without the feature axis, episodes first. `solve` takes
+    the number of ways and those arrays, joined over many batches, and returns the way of each
+    query as (episodes, queries).
+    """
+
+    measure: Callable[[Batch], tuple[np.ndarray, ...]]
+    solve: Callable[..., np.ndarray]

@@ -1,0 +1,44 @@
+"""Nearest class mean, nearest support row and highest cosine."""
+
+import numpy as np
+
+from ood.probes.fewshot.batch import Batch, Classifier, column_means
+
+
+def _nearest_mean(batch: Batch) -> tuple[np.ndarray]:
+    support, query = np.split(batch.centred, [batch.n_support], axis=1)
+    means = column_means(support.reshape(len(support), batch.ways, batch.shots, -1))[:, :, 0]
+    return (_nearest(batch, query @ means.mT, np.vecdot(means, means)),)
+
+
+def _nearest_row(batch: Batch) -> tuple[np.ndarray]:
+    squares = batch.kernel.support.diagonal(axis1=1, axis2=2)
+    return (_nearest(batch, batch.kernel.query, squares) // batch.shots,)
+
+
+def _highest_cosine(batch: Batch) -> tuple[np.ndarray]:
+    # |q - s|^2 = |q|^2 + |s|^2 - 2 cos, so the highest cosine is the nearest row once each zero
+    # support row is charged the |s|^2 = 1 that the others have.
+    is_zero = batch.norms[:, : batch.n_support] == 0
+    squares = batch.kernel.support.diagonal(axis1=1, axis2=2) + is_zero
+    return (_nearest(batch, batch.kernel.query, squares) // batch.shots,)
+
+
+def _nearest(batch: Batch, products: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """The first candidate s that minimises |s|^2 - 2 q.s, counting rounding errors as ties."""
+    distances = squares[:, None] - 2 * products
+    best = distances.argmin(axis=2)
+    least = distances.min(axis=2)
+    slack = 1e-6 * (np.take_along_axis(squares, best, axis=1) + np.abs(least))
+    # A zero query is equally far from all unit rows, whose lengths are only as exact as float32.
+    slack[batch.norms[:, batch.n_support :] == 0] = 2e-6
+    return np.argmax(distances <= (least + slack)[..., None], axis=2)
+
+
+def _already_solved(ways: int, predictions: np.ndarray) -> np.ndarray:
+    return predictions
+
+
+PROTO = Classifier(_nearest_mean, _already_solved)
+NN = Classifier(_nearest_row, _already_solved)
+CC = Classifier(_highest_cosine, _already_solved)
