@@ -350,7 +350,7 @@ class _Sampler:
         cells: dict[int, list[tuple[int, int]]] = defaultdict(list)
         for group, w, size in zip(groups.tolist(), way.tolist(), sizes.tolist(), strict=True):
             cells[group].append((w, size))
-        # Only a shared group can lead to a dead end: those go first, the smallest classes' foremost.
+        # Only shared groups can lead to a dead end, so they go first, smallest classes foremost.
         names = np.array(list(cells))
         rank = [
             min(totals[w] for w, _ in own) if len(own) > 1 else max(totals) + 1

@@ -20,7 +20,8 @@ class Kernel(NamedTuple):
 class Batch:
     """A window on a few episodes, small enough to stay in the processor's cache.
 
-    Each form is computed on first use. Rows have shape (episodes, support + queries, dim), with
+    `centred` and `kernel` are computed once per position.
+    Rows have shape (episodes, support + queries, dim), with
     the support first, way after way. They live in buffers that `move_to` reuses, because fresh
     memory would cost more than the arithmetic.
     """
@@ -32,17 +33,11 @@ class Batch:
         self._buffers: dict[str, np.ndarray] = {}
 
     def move_to(self, numbers: range) -> None:
-        """Gather the episodes with these numbers."""
+        """Turn to the episodes with these numbers."""
         part = slice(numbers.start, numbers.stop)
         support = self.episodes.support[part].reshape(len(numbers), -1)
         self.numbers = numbers
         self.index = np.concatenate([support, self.episodes.query[part]], axis=1)
-        self.raw = self.buffer("raw")
-        if self.features.dtype == np.float32 and self.features.flags.c_contiguous:
-            self.features.take(self.index, axis=0, out=self.raw, mode="clip")
-        else:
-            self.raw[...] = self.features[self.index]
-        self.norms = self._norms()
         self._centred: np.ndarray | None = None
         self._kernel: Kernel | None = None
 
@@ -52,9 +47,28 @@ class Batch:
             self._buffers[name] = np.empty((*self.index.shape, self.features.shape[1]), np.float32)
         return self._buffers[name][: len(self.index)]
 
-    def unit(self, out: np.ndarray | None = None) -> np.ndarray:
+    def raw(self, buffer: str = "scratch") -> np.ndarray:
+        """The rows as given, checked and copied to a buffer. Their lengths go to `norms`."""
+        rows = self.buffer(buffer)
+        with np.errstate(all="ignore"):
+            if self.features.dtype == np.float32 and self.features.flags.c_contiguous:
+                self.features.take(self.index, axis=0, out=rows, mode="clip")
+            else:
+                rows[...] = self.features[self.index]
+            self.norms = norms = np.sqrt(np.vecdot(rows, rows))
+            extreme = ~((norms > 1e-15) & (norms < 1e15))  # float32 cannot hold their squares
+            if extreme.any():
+                norms[extreme] = np.linalg.norm(rows[extreme].astype(np.float64), axis=-1)
+                if not np.isfinite(norms).all():
+                    bad = some(np.unique(self.index[~np.isfinite(norms)]))
+                    raise OodError(f"Features are NaN or infinite in row {bad}. Leave those out.")
+        return rows
+
+    def unit(self, buffer: str = "scratch") -> np.ndarray:
         """L2-normalised rows. A zero row stays zero."""
-        return np.divide(self.raw, np.where(self.norms > 0, self.norms, 1)[..., None], out=out)
+        rows = self.raw(buffer)
+        rows /= np.where(self.norms > 0, self.norms, 1)[..., None]
+        return rows
 
     @property
     def centred(self) -> np.ndarray:
@@ -64,7 +78,7 @@ class Batch:
         products accurate when all rows point nearly the same way.
         """
         if self._centred is None:
-            self._centred = self.unit(self.buffer("centred"))
+            self._centred = self.unit("centred")
             self._centred -= column_means(self._centred[:, : self.n_support])
         return self._centred
 
@@ -77,18 +91,9 @@ class Batch:
 
     def products(self, rows: np.ndarray) -> Kernel:
         support, query = rows[:, : self.n_support], rows[:, self.n_support :]
+        if self.n_support <= 48:  # too small for BLAS's symmetric product to pay
+            return Kernel(*np.split(rows @ support.mT, [self.n_support], axis=1))
         return Kernel(support @ support.mT, query @ support.mT)
-
-    def _norms(self) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            norms = np.sqrt(np.vecdot(self.raw, self.raw))
-            extreme = ~((norms > 1e-15) & (norms < 1e15))  # float32 cannot hold their squares
-            if extreme.any():
-                norms[extreme] = np.linalg.norm(self.raw[extreme].astype(np.float64), axis=-1)
-                if not np.isfinite(norms).all():
-                    rows = some(np.unique(self.index[~np.isfinite(norms)]))
-                    raise OodError(f"Features are NaN or infinite in row {rows}. Leave those out.")
-        return norms
 
 
 def column_means(rows: np.ndarray) -> np.ndarray:

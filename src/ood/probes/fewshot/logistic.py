@@ -17,8 +17,8 @@ _MOST_STEPS = 20_000
 
 def _solve(ways: int, gram: np.ndarray, query: np.ndarray) -> np.ndarray:
     # With two classes scikit-learn fits one vector w. As a softmax that is W = (-w/2, w/2), whose
-    # |W|^2 is |w|^2 / 2, so the same model has twice the C.
-    coefficients, intercepts = _fit(ways, gram, cost=2.0 if ways == 2 else 1.0)
+    # penalty is half that of w, so the same model has half the C.
+    coefficients, intercepts = _fit(ways, gram, cost=0.5 if ways == 2 else 1.0)
     return np.argmax(coefficients.astype(np.float32) @ query.mT + intercepts, axis=1)
 
 
@@ -36,7 +36,7 @@ def _fit(ways: int, gram: np.ndarray, cost: float) -> tuple[np.ndarray, np.ndarr
     a, b, scores = np.s_[..., :n], np.s_[..., n : n + 1], np.s_[..., n + 1 :]
     point = np.zeros((count, ways, 2 * n + 1))
     ahead, solution = point.copy(), point.copy()
-    age = np.zeros((count, 1, 1))
+    age: np.ndarray = np.zeros((count, 1, 1))  # steps since the last restart
     episode, unsolved = np.arange(count), np.ones(count, bool)
     for _ in range(_MOST_STEPS):
         errors = np.exp(ahead[scores] - ahead[scores].max(axis=1, keepdims=True))

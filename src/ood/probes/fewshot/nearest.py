@@ -19,9 +19,9 @@ def _nearest_row(batch: Batch) -> tuple[np.ndarray]:
 def _highest_cosine(batch: Batch) -> tuple[np.ndarray]:
     # |q - s|^2 = |q|^2 + |s|^2 - 2 cos, so the highest cosine is the nearest row once each zero
     # support row is charged the |s|^2 = 1 that the others have.
-    is_zero = batch.norms[:, : batch.n_support] == 0
-    squares = batch.kernel.support.diagonal(axis1=1, axis2=2) + is_zero
-    return (_nearest(batch, batch.kernel.query, squares) // batch.shots,)
+    gram, query = batch.kernel
+    squares = gram.diagonal(axis1=1, axis2=2) + (batch.norms[:, : batch.n_support] == 0)
+    return (_nearest(batch, query, squares) // batch.shots,)
 
 
 def _nearest(batch: Batch, products: np.ndarray, squares: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ CLASSIFIERS: Mapping[str, Classifier] = {
     "lc": LC,
 }
 
-BATCH_BYTES = 1 << 20  # of gathered features, so that they stay in cache
+BATCH_BYTES = 3 << 20  # of gathered features, so that they stay in cache
 BLOCK_BYTES = 32 << 20  # of dot products that one thread solves together
 TOTAL_BYTES = 1 << 30  # of dot products and gathered features in all threads
 

@@ -37,13 +37,14 @@ def batch_orders(seed: int, episode: int, n_support: int) -> np.ndarray:
 
 
 def _measure(batch: Batch) -> tuple[np.ndarray, ...]:
+    rows = batch.raw()
     if batch.norms.max() > 1e15:
         raise OodError("lc trains on raw features, and these overflow float32. Scale them down.")
-    dim = batch.raw.shape[2]
+    dim = rows.shape[2]
     layers = np.stack([initial_weights(batch.seed, e, batch.ways, dim) for e in batch.numbers])
-    initial_scores = batch.raw @ layers[..., :-1].mT + layers[:, None, :, -1]
+    initial_scores = rows @ layers[..., :-1].mT + layers[:, None, :, -1]
     orders = np.stack([batch_orders(batch.seed, e, batch.n_support) for e in batch.numbers])
-    gram, query = batch.products(batch.raw)
+    gram, query = batch.products(rows)
     return gram + 1, query + 1, initial_scores, orders
 
 

@@ -27,7 +27,7 @@ def _standardised_kernel(batch: Batch) -> Kernel:
     variance = squares - column_means(support) ** 2
     varies = variance > 1e-3 * squares + 1e-36
     scale = 1 / np.sqrt(np.where(varies, variance, np.inf))
-    return batch.products(np.multiply(batch.centred, scale, out=batch.buffer("standardised")))
+    return batch.products(np.multiply(batch.centred, scale, out=batch.buffer("scratch")))
 
 
 def _solve(ways: int, gram: np.ndarray, query: np.ndarray) -> np.ndarray:
@@ -67,7 +67,7 @@ def _solve(ways: int, gram: np.ndarray, query: np.ndarray) -> np.ndarray:
 def _fit_pairs(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """y alpha, b and whether they are optimal, for problems whose first half has y = +1."""
     count, n, _ = gram.shape
-    y = np.repeat(np.float32([1, -1]), n // 2)
+    y = np.repeat(np.array([1, -1], np.float32), n // 2)
     diagonal = gram.reshape(count, -1)[:, :: n + 1]
     diagonal += _RIDGE * diagonal.mean(axis=1, keepdims=True) + 1e-12
 
@@ -91,7 +91,8 @@ def _fit_pairs(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         settled[todo] = still & inside.any(axis=1)
 
         free, capped = free & ~(to_zero | to_cap) | to_free, capped & ~to_free | to_cap
-        go_on = ~still & free.any(axis=1)
+        # Huge multipliers mean a singular system, from which pivoting rarely recovers.
+        go_on = ~still & free.any(axis=1) & (np.abs(alpha).max(axis=1) < 100)
         todo, free, capped = todo[go_on], free[go_on], capped[go_on]
         if not len(todo):
             break
