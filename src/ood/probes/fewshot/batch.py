@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,20 +9,12 @@ from ood.errors import OodError, some
 from ood.probes.episodes import Episodes
 
 
-class Kernel(NamedTuple):
-    """Dot products with the support rows."""
-
-    support: np.ndarray  # (episodes, support, support)
-    query: np.ndarray  # (episodes, queries, support)
-
-
 class Batch:
     """A window on a few episodes, small enough to stay in the processor's cache.
 
-    `centred` and `kernel` are computed once per position.
-    Rows have shape (episodes, support + queries, dim), with
-    the support first, way after way. They live in buffers that `move_to` reuses, because fresh
-    memory would cost more than the arithmetic.
+    Rows have shape (episodes, support + queries, dim), with the support first, way after way.
+    They live in buffers that are reused, because fresh memory would cost more than the arithmetic.
+    `centred` and `query_products` are computed once per position.
     """
 
     def __init__(self, features: np.ndarray, episodes: Episodes, seed: int) -> None:
@@ -39,7 +30,7 @@ class Batch:
         self.numbers = numbers
         self.index = np.concatenate([support, self.episodes.query[part]], axis=1)
         self._centred: np.ndarray | None = None
-        self._kernel: Kernel | None = None
+        self._query_products: np.ndarray | None = None
 
     def buffer(self, name: str) -> np.ndarray:
         """Scratch space in the shape of the rows."""
@@ -83,17 +74,16 @@ class Batch:
         return self._centred
 
     @property
-    def kernel(self) -> Kernel:
-        """Dot products of the centred rows."""
-        if self._kernel is None:
-            self._kernel = self.products(self.centred)
-        return self._kernel
+    def query_products(self) -> np.ndarray:
+        """(episodes, queries, support) dot products of the centred rows."""
+        if self._query_products is None:
+            support, query = self.sides(self.centred)
+            self._query_products = query @ support.mT
+        return self._query_products
 
-    def products(self, rows: np.ndarray) -> Kernel:
-        support, query = rows[:, : self.n_support], rows[:, self.n_support :]
-        if self.n_support <= 48:  # too small for BLAS's symmetric product to pay
-            return Kernel(*np.split(rows @ support.mT, [self.n_support], axis=1))
-        return Kernel(support @ support.mT, query @ support.mT)
+    def sides(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The support's rows and the queries'."""
+        return rows[:, : self.n_support], rows[:, self.n_support :]
 
 
 def column_means(rows: np.ndarray) -> np.ndarray:

@@ -9,10 +9,15 @@ descent on W is therefore an update of A that needs only K.
 import numpy as np
 
 from ood.errors import OodError
-from ood.probes.fewshot.batch import Classifier
+from ood.probes.fewshot.batch import Batch, Classifier
 
 _TOLERANCE = 1e-4  # on the gradient's effect on the scores, relative to the scores
 _MOST_STEPS = 20_000
+
+
+def _measure(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    support, _ = batch.sides(batch.centred)
+    return support @ support.mT, batch.query_products
 
 
 def _solve(ways: int, gram: np.ndarray, query: np.ndarray) -> np.ndarray:
@@ -69,4 +74,4 @@ def _fit(ways: int, gram: np.ndarray, cost: float) -> tuple[np.ndarray, np.ndarr
     raise OodError(f"Logistic regression did not converge in {_MOST_STEPS} steps.")
 
 
-LR = Classifier(lambda batch: batch.kernel, _solve)
+LR = Classifier(_measure, _solve)

@@ -6,22 +6,22 @@ from ood.probes.fewshot.batch import Batch, Classifier, column_means
 
 
 def _nearest_mean(batch: Batch) -> tuple[np.ndarray]:
-    support, query = np.split(batch.centred, [batch.n_support], axis=1)
+    support, query = batch.sides(batch.centred)
     means = column_means(support.reshape(len(support), batch.ways, batch.shots, -1))[:, :, 0]
     return (_nearest(batch, query @ means.mT, np.vecdot(means, means)),)
 
 
 def _nearest_row(batch: Batch) -> tuple[np.ndarray]:
-    squares = batch.kernel.support.diagonal(axis1=1, axis2=2)
-    return (_nearest(batch, batch.kernel.query, squares) // batch.shots,)
+    support, _ = batch.sides(batch.centred)
+    return (_nearest(batch, batch.query_products, np.vecdot(support, support)) // batch.shots,)
 
 
 def _highest_cosine(batch: Batch) -> tuple[np.ndarray]:
     # |q - s|^2 = |q|^2 + |s|^2 - 2 cos, so the highest cosine is the nearest row once each zero
     # support row is charged the |s|^2 = 1 that the others have.
-    gram, query = batch.kernel
-    squares = gram.diagonal(axis1=1, axis2=2) + (batch.norms[:, : batch.n_support] == 0)
-    return (_nearest(batch, query, squares) // batch.shots,)
+    support, _ = batch.sides(batch.centred)
+    squares = np.vecdot(support, support) + (batch.norms[:, : batch.n_support] == 0)
+    return (_nearest(batch, batch.query_products, squares) // batch.shots,)
 
 
 def _nearest(batch: Batch, products: np.ndarray, squares: np.ndarray) -> np.ndarray:

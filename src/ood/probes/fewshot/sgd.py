@@ -44,8 +44,8 @@ def _measure(batch: Batch) -> tuple[np.ndarray, ...]:
     layers = np.stack([initial_weights(batch.seed, e, batch.ways, dim) for e in batch.numbers])
     initial_scores = rows @ layers[..., :-1].mT + layers[:, None, :, -1]
     orders = np.stack([batch_orders(batch.seed, e, batch.n_support) for e in batch.numbers])
-    gram, query = batch.products(rows)
-    return gram + 1, query + 1, initial_scores, orders
+    support, query = batch.sides(rows)
+    return support @ support.mT + 1, query @ support.mT + 1, initial_scores, orders
 
 
 def _dynamics(steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ holds. Those that do not settle, mostly ones with fewer dimensions than rows, go
 
 import numpy as np
 
-from ood.probes.fewshot.batch import Batch, Classifier, Kernel, column_means
+from ood.probes.fewshot.batch import Batch, Classifier, column_means
 
 _TOLERANCE = 1e-4  # on the margins y f; libsvm's default is 1e-3
 _RIDGE = 1e-6  # of K's diagonal: above float32 rounding, so duplicate rows stay solvable
@@ -20,14 +20,15 @@ _MOST_PIVOTS = 25
 _PADDING = 4  # systems are solved together in sizes that are multiples of this
 
 
-def _standardised_kernel(batch: Batch) -> Kernel:
-    support = batch.centred[:, : batch.n_support]
+def _standardised_kernel(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    support, _ = batch.sides(batch.centred)
     squares = np.einsum("erd,erd->ed", support, support)[:, None] / batch.n_support
     # Rounding leaves a small mean after centring. In a constant column that is all there is.
     variance = squares - column_means(support) ** 2
     varies = variance > 1e-3 * squares + 1e-36
     scale = 1 / np.sqrt(np.where(varies, variance, np.inf))
-    return batch.products(np.multiply(batch.centred, scale, out=batch.buffer("scratch")))
+    support, query = batch.sides(np.multiply(batch.centred, scale, out=batch.buffer("scratch")))
+    return support @ support.mT, query @ support.mT
 
 
 def _solve(ways: int, gram: np.ndarray, query: np.ndarray) -> np.ndarray:
