@@ -112,6 +112,13 @@ def test_svm_on_awkward_features(kind, cost):
     assert ours <= 1.002 * hinge(x, y == 0, cost, *linear_svc(x, y == 0, cost))
 
 
+def test_svm_in_batches_of_classes_is_the_same(monkeypatch):
+    x, y, test = problem()
+    together = fit_svm(x, y, 5, [1])[0].scores(test)
+    monkeypatch.setattr(newton, "LEAST_ROOM", 1)
+    assert_allclose(fit_svm(x, y, 5, [1])[0].scores(test), together, atol=1e-3)
+
+
 @pytest.mark.parametrize("classes", [2, 6])
 def test_ovo_votes_as_svc_does(classes):
     x, y, test = problem(rows=200, classes=classes)

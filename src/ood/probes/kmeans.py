@@ -19,7 +19,8 @@ def kmeans(
     """The cluster of every row of `x` (rows, dim), and the summed squared distance to its mean.
 
     The restarts search in the leading principal directions, where clusters differ and a pass is
-    cheap. The best of them, judged in all dimensions, is then finished in all dimensions.
+    cheap. Each seeds spare centres and merges them away, which escapes most poor minima.
+    The best of them, judged in all dimensions, is then finished there.
     """
     if not 1 <= k <= len(x) or restarts < 1:
         raise OodError(f"Cannot make {k} clusters of {len(x)} rows in {restarts} restarts.")
@@ -32,7 +33,9 @@ def kmeans(
             leading = _project(x, max(128, 2 * k))
 
             def restart(rng: np.random.Generator) -> tuple[float, np.ndarray]:
-                found = _Clusters(leading, _seed(leading, k, rng), k).lloyd().labels
+                many = min(k + k // 10 + 6, len(x))
+                found = _Clusters(leading, _seed(leading, many, rng), many).lloyd(10).merged(k)
+                found = _Clusters(leading, found, k).lloyd().labels
                 return _Clusters(x, found, k).explained(), found
 
             runs = data.each(restart, np.random.default_rng(seed).spawn(restarts))
@@ -95,7 +98,7 @@ def _seed(x: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
         labels[best < nearest] = cluster
         nearest = np.minimum(nearest, best)
         cumulative = np.cumsum(nearest, dtype=np.float64)
-        drawn = np.searchsorted(cumulative, rng.random(4 + 2 * int(np.log(k))) * cumulative[-1])
+        drawn = np.searchsorted(cumulative, rng.random(2 + int(np.log(k))) * cumulative[-1])
     return labels
 
 
@@ -110,9 +113,9 @@ class _Clusters:
             for start in range(0, len(rows), 256):
                 self.sums[cluster] += x[rows[start : start + 256]].sum(axis=0)
 
-    def lloyd(self) -> "_Clusters":
+    def lloyd(self, passes: int = MAX_PASSES) -> "_Clusters":
         """Send every row to its nearest centre, again and again, until none moves."""
-        for _ in range(MAX_PASSES):
+        for _ in range(passes):
             centres = self._centres()
             nearest = np.concatenate(
                 [self._costs(part, centres).argmin(1) for part in self._parts()]
@@ -124,6 +127,29 @@ class _Clusters:
                 rows = moved[start : start + CHUNK]
                 self._move(rows, nearest[rows])
         return self
+
+    def merged(self, k: int) -> np.ndarray:
+        """Labels for `k` clusters, from joining again and again the pair that costs least.
+
+        Joining sizes m and n at squared distance d adds d·mn/(m + n) to the inertia (Ward).
+        """
+        centres, sizes = self._centres(), self.sizes + 1e-9
+        owner, alive = np.arange(len(sizes)), np.ones(len(sizes), bool)
+
+        def prices(a: int) -> np.ndarray:
+            gaps = centres - centres[a]
+            price = np.vecdot(gaps, gaps) * sizes * sizes[a] / (sizes + sizes[a])
+            return np.where(alive & (np.arange(len(sizes)) != a), price, np.inf)
+
+        table = np.array([prices(a) for a in range(len(sizes))])
+        for _ in range(len(sizes) - k):
+            a, b = divmod(int(table.argmin()), len(sizes))
+            sizes[a] += sizes[b]
+            centres[a] += (centres[b] - centres[a]) * (sizes[b] / sizes[a])
+            owner[owner == b], alive[b] = a, False
+            table[b] = table[:, b] = np.inf
+            table[a] = table[:, a] = prices(a)
+        return (np.cumsum(alive) - 1)[owner[self.labels]]
 
     def hartigan(self) -> "_Clusters":
         """Move single rows wherever that lowers the inertia, which Lloyd's method can overlook.

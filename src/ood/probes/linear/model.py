@@ -44,7 +44,7 @@ def allowed_gap(value: np.ndarray, blind: np.ndarray) -> np.ndarray:
     was gained over that model, so the gap must be small beside the gain too. The last term is
     the floor that rounding sets when there is nothing to gain.
     """
-    return np.minimum(1e-3 * value, 1e-5 * np.maximum(blind - value, 0)) + 1e-11 * value
+    return np.minimum(1e-3 * value, 2e-6 * np.maximum(blind - value, 0)) + 1e-11 * value
 
 
 def unconverged(name: str, cost: float) -> OodError:

@@ -16,6 +16,7 @@ from ood.probes.linear.model import allowed_gap, unconverged
 from ood.probes.rows import Rows
 
 MAX_STEPS = 500
+LEAST_ROOM = 256 << 20
 
 
 def newton_path(
@@ -24,7 +25,7 @@ def newton_path(
     """Certified weights (costs, classes, dim + 1) for ascending `costs`, from `start`."""
     # Classes go in batches whose Hessians and margins fit in half the size of the features.
     bytes_each = 8 * min(len(data), data.dim + 1) ** 2 + 20 * len(data)
-    room = max(data.x.nbytes // 2, 256 << 20)
+    room = max(data.x.nbytes // 2, LEAST_ROOM)
     count = min(math.ceil(len(start) * bytes_each / room), len(start))
     solutions = np.empty((len(costs), *start.shape))
     with threadpool_limits(1, user_api="blas"):  # SciPy's own BLAS may have only just been loaded

@@ -1,0 +1,148 @@
+"""Train/test probes and k-means beside scikit-learn: `python -m benchmarks.solvers [PART ...]`."""
+
+import argparse
+import resource
+import sys
+
+import numpy as np
+
+from benchmarks.common import enlarged, eurosat_features, report, timed
+from ood.probes.kmeans import kmeans
+from ood.probes.linear import fit_lr, fit_svm
+from ood.probes.neighbours import TEMPERATURE, knn_scores
+
+COSTS = [1e-4, 1e-3, 1e-2, 0.1, 1]
+TEST_ROWS = 2000
+
+
+def ten_classes(rows):
+    """EuroSAT's ResNet50 features, enlarged. No test row derives from a training image."""
+    features, names = eurosat_features()
+    codes = np.unique(names, return_inverse=True)[1]
+    held = np.arange(len(codes)) % 5 == 0
+    return (
+        *enlarged(features[~held], codes[~held], rows),
+        *enlarged(features[held], codes[held], rows // 4),
+    )
+
+
+def fifty_classes(rows):
+    """768 of those features, with each class cut in five along its main direction.
+
+    A row is its class's mean plus a random mix of three real deviations from any class's mean,
+    so that the classes overlap.
+    """
+    features, names = eurosat_features()
+    features, fine = features[:, :768], np.empty(len(names), int)
+    for code, name in enumerate(np.unique(names)):
+        own = np.flatnonzero(names == name)
+        along = np.linalg.svd(features[own] - features[own].mean(0), full_matrices=False)[0][:, 0]
+        fine[own[np.argsort(along)]] = 5 * code + 5 * np.arange(len(own)) // len(own)
+    means = np.stack([features[fine == code].mean(0) for code in range(50)])
+    deviations, rng = features - means[fine], np.random.default_rng(0)
+    y = rng.integers(50, size=rows + TEST_ROWS)
+    x = means[y]
+    for block in np.array_split(x, len(x) // 1000):
+        mix = rng.normal(0, 1.2, (3, len(block), 1)).astype(np.float32)
+        block += (mix * deviations[rng.integers(len(fine), size=mix.shape[:2])]).sum(0)
+    return x[:rows], y[:rows], x[rows:], y[rows:]
+
+
+def shape(x, y):
+    return f"{len(x):,} x {x.shape[1]}, {y.max() + 1} classes"
+
+
+def hinge(x, y, cost, weights, bias):
+    signs = np.where(y[:, None] == np.arange(len(bias)), 1.0, -1.0)
+    slack = np.maximum(1 - signs * (x @ weights.astype(np.float32) + bias), 0)
+    return ((weights**2).sum() + bias @ bias) / 2 + cost * (slack**2).sum()
+
+
+def entropy(x, y, cost, weights, bias):
+    logits = (x @ weights + bias).astype(float)
+    losses = np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(y)), y]
+    return (weights**2).sum() / 2 + cost * losses.sum()
+
+
+def sweep(name, fit, make_peer, objective, data, target):
+    x, y, test, _ = data
+    ours, models = timed(lambda: fit(x, y, y.max() + 1, COSTS))
+    theirs, peers = timed(lambda: [make_peer(cost).fit(x, y) for cost in COSTS])
+    excess, equal = [], []
+    for cost, model, peer in zip(COSTS, models, peers, strict=True):
+        value = objective(x, y, cost, model.weights, model.bias)
+        excess.append(value / objective(x, y, cost, peer.coef_.T, peer.intercept_) - 1)
+        equal.append(np.mean(model.scores(test).argmax(1) == peer.predict(test)))
+    note = f"worst C: objective {max(excess):+.3%}, {min(equal):.1%} equal predictions"
+    report(f"{name} sweep, {shape(x, y)}", ours, theirs, "scikit-learn", target, note)
+
+
+def svm(data, target):
+    from sklearn.svm import LinearSVC
+
+    sweep("svm", fit_svm, lambda cost: LinearSVC(C=cost), hinge, data, target)
+
+
+def lr(data):
+    from sklearn.linear_model import LogisticRegression
+
+    sweep("lr", fit_lr, lambda cost: LogisticRegression(C=cost, max_iter=1000), entropy, data, 4)
+
+
+def clusters(model, rows, k):
+    from sklearn.cluster import KMeans
+
+    x, _ = enlarged(*eurosat_features(model), rows)
+    ours, (_, inertia) = timed(lambda: kmeans(x, k, device="cpu"))
+    theirs, peer = timed(lambda: KMeans(k, n_init=10, random_state=0).fit(x))
+    note = f"inertia {inertia / peer.inertia_ - 1:+.3%}"
+    report(f"k-means, {rows:,} x {x.shape[1]}, k = {k}", ours, theirs, "scikit-learn", 2, note)
+
+
+def knn():
+    from sklearn.neighbors import KNeighborsClassifier
+
+    x, y, test, _ = ten_classes(21_600)
+    peer = KNeighborsClassifier(20, metric="cosine", weights=lambda d: np.exp(-d / TEMPERATURE))
+    ours, (scores,) = timed(lambda: knn_scores(x, y, 10, test, [20], device="cpu"), 2)
+    theirs, expected = timed(lambda: peer.fit(x, y).predict(test), 2)
+    note = f"{np.mean(scores.argmax(1) == expected):.1%} equal predictions"
+    report(f"knn, {len(test):,} in {len(x):,} x 2048", ours, theirs, "scikit-learn", 2.5, note)
+
+
+def full_size():
+    """The size of Mimetics50's training set, where LinearSVC is too slow to wait for."""
+    x, y, test, truth = fifty_classes(340_000)
+    seconds, models = timed(lambda: fit_svm(x, y, 50, COSTS))
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+    limit = 2 * x.nbytes / 1e9 + 0.5
+    best = max(np.mean(model.scores(test).argmax(1) == truth) for model in models)
+    print(
+        f"{'svm sweep, ' + shape(x, y):<46} ood {seconds:7.2f} s  peak memory {peak:.2f} GB, "
+        f"limit {limit:.2f} GB {'met' if peak < limit else 'MISSED'}; test accuracy {best:.1%}",
+        flush=True,
+    )
+
+
+# The full size goes first, because a process's peak memory never falls.
+PARTS = {
+    "full": full_size,
+    "svm50": lambda: svm(fifty_classes(13_500), 20),
+    "svm10": lambda: svm(ten_classes(10_800), 6),
+    "lr50": lambda: lr(fifty_classes(6_750)),
+    "lr10": lambda: lr(ten_classes(10_800)),
+    "kmeans10": lambda: clusters("resnet50", 27_000, 10),
+    "kmeans100": lambda: clusters("dino-small", 7_200, 100),
+    "knn": knn,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
+    wanted = parser.parse_args().parts or list(PARTS)
+    if set(wanted) - set(PARTS):
+        parser.error(f"choose parts from {', '.join(PARTS)}")
+    for name, part in PARTS.items():
+        if name in wanted:
+            part()
