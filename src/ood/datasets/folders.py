@@ -1,0 +1,100 @@
+"""A folder of class folders, with or without split folders above them."""
+
+import logging
+import re
+from collections import defaultdict
+
+from ood.datasets.samples import Media, Sample, Splits
+from ood.datasets.tree import Tree, as_text, media_of, stem
+from ood.errors import OodError, some
+
+log = logging.getLogger("ood")
+
+_SPLIT = re.compile(
+    r"(?<![a-z])(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval)(set)?(?![a-z])", re.IGNORECASE
+)
+# File names that say which recording a clip was cut from: UCF101's and the YouTube crawlers'.
+_RECORDING = re.compile(r"v_(\w+_g\d\d)_c\d\d|([\w-]{11})_\d{6}_\d{6}", re.ASCII)
+
+
+def read_folders(tree: Tree, media: str | None = None) -> tuple[Splits, Media]:
+    """Ids are paths from the folder that holds the class (or split) folders."""
+    paths, kind = _choose_media(tree, media)
+    top = _wrappers(paths)
+    parts = {path: as_text(path[len(top) :]).split("/") for path in paths}
+    depth = 2 if _has_splits(tree, list(parts.values())) else 1
+    splits: Splits = defaultdict(list)
+    loose = []
+    for path, names in parts.items():
+        if len(names) <= depth:
+            loose.append(path)
+            continue
+        recording = _RECORDING.fullmatch(stem(path)) if kind == "video" else None
+        group = (recording[1] or recording[2]) if recording else ""
+        split = names[0].lower() if depth == 2 else "all"
+        splits[split].append(Sample("/".join(names), path, (names[depth - 1],), group))
+    if not splits:
+        raise OodError(
+            f"{tree.root} has no class folders; expected <class>/<file> or <split>/<class>/<file>."
+        )
+    if loose:
+        log.warning("Left out %d files that are in no class folder: %s", len(loose), some(loose, 3))
+    return splits, kind
+
+
+def _choose_media(tree: Tree, media: str | None) -> tuple[list[str], Media]:
+    images, videos = tree.media("image"), tree.media("video")
+    # A picture beside the class folders is a cover, not a reason to doubt what the dataset is.
+    inside = {media_of(path) for path in images + videos if "/" in path}
+    if media is None and len(inside) == 2:
+        raise OodError(
+            f"{tree.root} holds {len(images):,} images (such as {images[0]}) and {len(videos):,} "
+            f"videos (such as {videos[0]}). Say which are samples: --media image, video or all."
+        )
+    media = media or next(iter(inside), "all")
+    paths = {"image": images, "video": videos, "all": images + videos}[media or "all"]
+    if not paths:
+        raise OodError(
+            f"{tree.root} holds no {'image or video' if media == 'all' else media} files."
+        )
+    return paths, "image" if media == "image" or not videos else "video"
+
+
+def _wrappers(paths: list[str]) -> str:
+    """The folders that merely wrap the dataset, as `2750/` does in `eurosat/2750/Forest/`."""
+    top = ""
+    while True:
+        below = [path[len(top) :].split("/", 2) for path in paths if "/" in path[len(top) :]]
+        folders = {names[0] for names in below}
+        classes = {names[1] for names in below if len(names) > 2}
+        if len(folders) != 1 or not classes or _SPLIT.search(folder := folders.pop()):
+            return top
+        top += folder + "/"
+        paths = [path for path in paths if path.startswith(top)]
+
+
+def _has_splits(tree: Tree, parts: list[list[str]]) -> bool:
+    below: dict[str, set[str]] = defaultdict(set)
+    for names in parts:
+        if len(names) > 1:
+            below[names[0]].update(names[1:2] if len(names) > 2 else ())
+    like_splits = {name for name in below if _SPLIT.search(name)}
+    if like_splits == set(below):
+        if like_splits and not any(below.values()):
+            raise OodError(f"The split folders of {tree.root} hold no class folders.")
+        return bool(like_splits)
+    if any(len(below[name]) > 1 for name in like_splits):
+        raise OodError(
+            f"{tree.root} holds split folders ({some(sorted(like_splits))}) beside other folders "
+            f"({some(sorted(set(below) - like_splits))}). Move those away, or name one split's "
+            "folder as the dataset."
+        )
+    shared = set.intersection(*below.values())
+    if len(shared) > 1 and len(below) > 1:
+        log.warning(
+            "Classes are the top folders (%s), not the folders that repeat inside them (%s). "
+            "If the top folders are domains, give each as its own --dataset.",
+            some(sorted(below), 4),
+            some(sorted(shared), 4),
+        )
+    return False
