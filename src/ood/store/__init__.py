@@ -1,0 +1,1 @@
+"""The store format, specified in docs/store-format.md: write, read, verify and find."""

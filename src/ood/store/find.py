@@ -1,0 +1,184 @@
+"""Finding stores in a workspace."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ood.datasets.load import dataset_name
+from ood.errors import OodError, some
+from ood.presets import resolve
+from ood.store.header import Header
+from ood.store.read import Store
+from ood.store.variants import is_plain, variants
+from ood.workspace import OneOrMany, PathLike, Workspace, many
+
+log = logging.getLogger("ood")
+
+
+class Shelf:
+    """A workspace's stores: `all` that open, the `current` ones, and the `unreadable`."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.all: list[Store] = []
+        self.unreadable: dict[Path, OodError] = {}
+        for path in sorted(workspace.stores.glob("[!.]*.zarr")):
+            try:
+                self.all.append(Store(path))
+            except OodError as problem:
+                if path.exists():  # not removed by another process since it was listed
+                    self.unreadable[path] = problem
+        old = {name for store in self.all for name in store.header.supersedes}
+        self.current = [store for store in self.all if store.path.name not in old]
+
+    def has(self, name: str) -> bool:
+        by_id = len(name) >= 4 and any(store.id.startswith(name[:8]) for store in self.all)
+        return by_id or (Path(name).expanduser() / "zarr.json").is_file()
+
+    def named(self, name: PathLike) -> Store:
+        """The store at a path, or the one whose id begins with `name`."""
+        if (path := Path(name).expanduser()).is_dir():
+            return Store(path.absolute())
+        for stores in (self.current, self.all):
+            found = [
+                store for store in stores if (store.revision or store.id).startswith(str(name))
+            ]
+            if len(found) == 1:
+                return found[0]
+        raise OodError(
+            f"{name} is neither a store's folder nor the id of one store in "
+            f"{self.workspace.path}. `ood ls` lists them."
+        )
+
+    def matching(
+        self,
+        model: OneOrMany[str] = None,
+        dataset: OneOrMany[PathLike] = None,
+        split: OneOrMany[str] = None,
+        superseded: bool = False,
+    ) -> list[Store]:
+        stores = self.all if superseded else self.current
+        return [store for store in stores if matches(store.header, model, dataset, split)]
+
+    def chosen(
+        self,
+        names: OneOrMany[PathLike],
+        model: OneOrMany[str] = None,
+        dataset: OneOrMany[PathLike] = None,
+        split: OneOrMany[str] = None,
+    ) -> list[Store]:
+        """The stores named, or else all current ones that match, finished or not. Never none."""
+        stores = [self.named(name) for name in many(names)] or self.current
+        stores = [store for store in stores if matches(store.header, model, dataset, split)]
+        if not stores:
+            raise self._nothing(*(next(iter(many(one)), None) for one in (model, dataset, split)))
+        return stores
+
+    def select(
+        self,
+        model: OneOrMany[str] = None,
+        dataset: OneOrMany[PathLike] = None,
+        split: OneOrMany[str] = None,
+        plain: bool = True,
+    ) -> list[Store]:
+        """The finished stores that a probe should use. Every name given must find one.
+
+        With `plain`, augmented, perturbed and part-of-the-classes stores are left out.
+        """
+        matching = self.matching(model, dataset, split)
+        usable = [s for s in matching if is_plain(s.header) or not plain]
+        chosen = [store for store in usable if store.complete]
+        for one in many(model) or [None]:
+            for data in many(dataset) or [None]:
+                for part in many(split) or [None]:
+                    if not any(matches(store.header, one, data, part) for store in chosen):
+                        raise self._nothing(one, data, part)
+        for problem in self.unreadable.values():
+            if not many(model) and not many(dataset):
+                raise problem
+            log.warning("%s", problem)
+        for store in usable:
+            if not store.complete:
+                log.warning("%s is unfinished; `ood extract` resumes it.", store.header.title)
+        return chosen
+
+    def _nothing(self, model: str | None, dataset: PathLike | None, split: str | None) -> OodError:
+        near = self.matching(model, dataset, split)
+        for store in near:
+            store.require_complete()
+        if near:
+            return OodError(
+                f"The only stores that match are used just when asked for:\n{describe(near)}\n"
+                "Choose one with --store ID."
+            )
+        if self.unreadable:
+            return next(iter(self.unreadable.values()))
+        asked = {"model": model, "dataset": dataset, "split": split}
+        wanted = ", ".join(f"{key} {value}" for key, value in asked.items() if value)
+        held = some(sorted({store.header.title for store in self.current}))
+        return OodError(
+            f"No store{f' with {wanted}' if wanted else ''} in {self.workspace.path}"
+            f"{f', which has: {held}' if held else ''}. Make one with "
+            f"`ood extract --model {model or 'MODEL'} --dataset {dataset or 'DATASET'}`."
+        )
+
+
+def matches(
+    header: Header, model: OneOrMany[str], dataset: OneOrMany[PathLike], split: OneOrMany[str]
+) -> bool:
+    datasets = {name for one in many(dataset) for name in (str(one), dataset_name(one))}
+    return (
+        (not model or any(m == header.model or resolve(m) == header.model_id for m in many(model)))
+        and (not datasets or header.dataset in datasets)
+        and (not split or header.split in many(split))
+    )
+
+
+def describe(stores: Sequence[Store]) -> str:
+    """One line a store, for a message that asks the user to choose."""
+    notes = variants([store.header for store in stores])
+    lines = (f"  {s.id}  {s.header.title}  {note}" for s, note in zip(stores, notes, strict=True))
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def open_store(
+    path: PathLike | None = None,
+    *,
+    model: str | None = None,
+    dataset: PathLike | None = None,
+    split: str | None = None,
+    workspace: PathLike | None = None,
+) -> Store:
+    """Open a finished store by its path or id, or find it by model, dataset and split.
+
+    >>> store = ood.open_store(model="dino", dataset="eurosat")
+    >>> store.features.shape, store.labels.shape, store.ids.shape
+    ((27000, 1, 768), (27000,), (27000,))
+    """
+    shelf = Shelf(Workspace.at(workspace))
+    found = [shelf.named(path)] if path is not None else shelf.select(model, dataset, split)
+    if len(found) > 1:
+        raise OodError(f"{len(found)} stores match; open one by its id:\n{describe(found)}")
+    found[0].require_complete()
+    return found[0]
+
+
+def list_stores(
+    *,
+    model: OneOrMany[str] = None,
+    dataset: OneOrMany[PathLike] = None,
+    split: OneOrMany[str] = None,
+    superseded: bool = False,
+    workspace: PathLike | None = None,
+) -> list[dict[str, Any]]:
+    """A row for each store, as `ood ls --json` prints them. `superseded` adds older revisions."""
+    shelf = Shelf(Workspace.at(workspace))
+    for problem in shelf.unreadable.values():
+        log.warning("%s", problem)
+    stores = shelf.matching(model, dataset, split, superseded)
+    current = {store.path for store in shelf.current}
+    return [
+        {**store.summary(), "variant": note, "superseded": store.path not in current}
+        for store, note in zip(stores, variants([store.header for store in stores]), strict=True)
+    ]

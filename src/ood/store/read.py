@@ -1,0 +1,198 @@
+"""A store, opened for reading."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ood.digests import file_checksum
+from ood.errors import OodError, unknown
+from ood.store import arrays
+from ood.store.header import Header
+
+_READERS = 4
+
+
+class Store:
+    """One encoder's features for one split of a dataset.
+
+    `features`, `ids`, `labels` and `groups` hold the samples that could be read, in the same
+    order; `skipped` lists the others. Every byte is checked against the manifest as it is read.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._describe(Header.load(path))
+
+    def _describe(self, header: Header) -> None:
+        self.header = header
+        self.model, self.dataset, self.split = header.model, header.dataset, header.split
+        self.recipe, self.precision = header.recipe, header.precision
+        self.views, self.dim = header.views, header.dim
+        self.revision, self.complete = header.revision, header.revision is not None
+        self.columns: list[str] = [column["name"] for column in header.columns]
+
+    def __len__(self) -> int:
+        return self.header.rows - self.header.skipped
+
+    def __repr__(self) -> str:
+        return f"<Store {self.id}: {self.header.title}, {len(self)} x {self.views} x {self.dim}>"
+
+    @property
+    def id(self) -> str:
+        """The short name that `ood ls` shows and `--store` takes."""
+        return (self.revision or self.path.stem.rpartition("--")[2])[:8]
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        """(samples, views, dim), float32, as the encoder gave them."""
+        return self.read()
+
+    @cached_property
+    def ids(self) -> np.ndarray:
+        return self._column("ids")
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Class names: (samples,), or (samples, most labels) padded with "" if multi-label."""
+        return self._column("labels")
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """What must not straddle a split; "" for a sample that stands alone."""
+        return self._column("groups")
+
+    @cached_property
+    def digests(self) -> np.ndarray:
+        """A 64-bit digest of each sample's content."""
+        return self._column("digests")
+
+    @cached_property
+    def skipped(self) -> dict[str, str]:
+        """The reason that each unreadable sample was left out, by id."""
+        lost = ~self._readable
+        if not lost.any():
+            return {}
+        ids, reasons = (self._table(name)[lost].tolist() for name in ("ids", "reasons"))
+        return dict(zip(ids, reasons, strict=True))
+
+    def label_column(self, name: str | None) -> np.ndarray:
+        """The labels of the column `name`; those of the first column by default."""
+        if name is None:
+            return self.labels
+        if name not in self.columns:
+            raise unknown(f"label column of {self.dataset}", name, self.columns)
+        return self._column(arrays.label_array(self.columns.index(name)))
+
+    def read(self, keep: np.ndarray | None = None, *, average: bool = False) -> np.ndarray:
+        """The features of the samples where the mask `keep` is true, in no more memory than theirs.
+
+        With `average`, each sample's views are averaged, to give (samples, dim).
+        """
+        header, wanted = self.header, self._readable.copy()
+        if keep is not None:
+            wanted[self._readable] = keep
+        before = np.concatenate([[0], np.cumsum(wanted)])
+        try:
+            out = np.empty((before[-1], 1 if average else self.views, self.dim), "<f4")
+        except MemoryError:
+            raise OodError(f"{self.path} does not fit in this machine's memory.") from None
+
+        def read_chunk(chunk: int) -> None:
+            span = header.span(chunk)
+            place = out[before[span.start] : before[span.stop]]
+            expected = header.files.get(arrays.chunk_file(chunk))
+            if place.shape[:2] == (header.chunk_rows, self.views):
+                arrays.read_chunk(self.path, header, chunk, expected, place)
+            elif len(place):
+                block = arrays.read_chunk(self.path, header, chunk, expected)
+                block = block[np.flatnonzero(wanted[span])]
+                place[...] = block.mean(axis=1, keepdims=True) if average else block
+            if not np.isfinite(place).all():
+                raise arrays.damaged(self.path, arrays.chunk_file(chunk), "holds NaN or infinity")
+
+        _in_parallel(read_chunk, range(header.chunks))
+        return out[:, 0] if average else out
+
+    def damage(self) -> list[str]:
+        """Each file that is missing or altered. An empty list means that the store is sound."""
+        self.require_complete()
+
+        def check(name: str) -> str | None:
+            if not (self.path / name).is_file():
+                return f"{name} is missing"
+            sound = file_checksum(self.path / name) == self.header.files.get(name)
+            return None if sound else f"{name} does not match its checksum"
+
+        return [text for text in _in_parallel(check, arrays.expected_files(self.header)) if text]
+
+    def require_complete(self) -> None:
+        if not self.complete:
+            done = len(list(self.path.glob("receipts/*.json")))
+            raise OodError(
+                f"{self.header.title} has {done} of {self.header.chunks} chunks; "
+                "run the same `ood extract` again to resume."
+            )
+
+    def summary(self) -> dict[str, Any]:
+        """The row that `ood ls` shows."""
+        return summarise(self.header, self.id, str(self.path))
+
+    def details(self) -> dict[str, Any]:
+        """What `ood info` shows."""
+        shown = (
+            "model_id",
+            "subset",
+            "format_version",
+            "revision",
+            "finished",
+            "made_with",
+            "recipe",
+        )
+        details = self.summary() | {key: getattr(self.header, key) for key in shown}
+        if self.complete:
+            classes = {}
+            for column in self.columns:
+                labels = self.label_column(column)
+                names, sizes = np.unique(labels[labels != ""], return_counts=True)
+                classes[column] = dict(zip(names.tolist(), sizes.tolist(), strict=True))
+            groups = len(np.setdiff1d(self.groups, [""]))
+            details |= {"classes": classes, "groups": groups, "unreadable": self.skipped}
+        return details
+
+    @cached_property
+    def _readable(self) -> np.ndarray:
+        return self._table("status") == arrays.READABLE
+
+    def _table(self, name: str) -> np.ndarray:
+        self.require_complete()
+        return arrays.read_table(self.path, self.header, name)
+
+    def _column(self, name: str) -> np.ndarray:
+        values = self._table(name)
+        return values if self._readable.all() else values[self._readable]
+
+
+def summarise(header: Header, id: str, path: str) -> dict[str, Any]:
+    return {
+        "model": header.model,
+        "dataset": header.dataset,
+        "split": header.split,
+        "samples": header.rows - header.skipped,
+        "skipped": header.skipped,
+        "absent": header.absent,
+        "views": header.views,
+        "dim": header.dim,
+        "precision": header.precision,
+        "complete": header.revision is not None,
+        "store": id,
+        "path": path,
+    }
+
+
+def _in_parallel(work: Callable[[Any], Any], items: Any) -> list[Any]:
+    with ThreadPoolExecutor(_READERS) as pool:
+        return list(pool.map(work, items))
