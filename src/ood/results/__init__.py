@@ -1,0 +1,1 @@
+"""The result record and its files, specified in docs/result-format.md."""
