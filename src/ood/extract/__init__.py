@@ -1,0 +1,1 @@
+"""Samples in, Store out: decoding, views, encoders and the runner."""

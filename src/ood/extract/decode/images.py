@@ -1,0 +1,31 @@
+"""Image files, as a person would see them."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+_DEPTHS = (8, 10, 12, 14, 16, 32)
+
+
+def read_image(path: Path) -> Image.Image:
+    """The first picture of a file: upright, 8-bit RGB, and on white where it is transparent."""
+    with Image.open(path) as file:
+        file.load()
+        ImageOps.exif_transpose(file, in_place=True)
+        picture: Image.Image = file
+    if picture.mode[0] in "IF":
+        picture = _to_8_bits(np.asarray(picture))
+    if picture.has_transparency_data:
+        white = Image.new("RGBA", picture.size, "white")
+        picture = Image.alpha_composite(white, picture.convert("RGBA"))
+    return picture if picture.mode == "RGB" else picture.convert("RGB")
+
+
+def _to_8_bits(grey: np.ndarray) -> Image.Image:
+    """Cameras and scanners put 10 or 12 bits in a 16-bit file, so use the least depth that fits."""
+    values = np.nan_to_num(grey.astype(np.float32), posinf=0).clip(min=0)
+    most = float(values.max())
+    whites = [1] * (grey.dtype.kind == "f") + [2**depth - 1 for depth in _DEPTHS]
+    white = next((white for white in whites if most <= white), most)
+    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))

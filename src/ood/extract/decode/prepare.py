@@ -1,0 +1,126 @@
+"""One file in, every encoder's inputs for each of its samples out, from a single decode."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from PIL import Image
+
+from ood.datasets.samples import Sample
+from ood.datasets.tree import media_of
+from ood.digests import number
+from ood.extract.decode.augment import Augment
+from ood.extract.decode.images import read_image
+from ood.extract.decode.pixels import Geometry, Unreadable
+from ood.extract.decode.views import STILL, Timeline, Views
+
+Render = Callable[[Image.Image], np.ndarray]
+Shot = tuple[int, Render]  # a source frame, and how it becomes an input; equal shots are made once
+
+
+@dataclass(frozen=True)
+class Feed:
+    """What one encoder needs of every sample."""
+
+    geometry: Geometry
+    views: Views
+    takes_clips: bool
+    seed: int = 0
+
+    @classmethod
+    def of(cls, recipe: dict[str, Any]) -> Self:
+        frames = recipe["encoder"].get("frames")
+        views = Views(**{"fps": 1, "frames": frames or 1, "clips": 1, **recipe.get("views", {})})
+        return cls(Geometry.of(recipe["pixels"]), views, frames is not None, recipe.get("seed", 0))
+
+
+class Inputs(NamedTuple):
+    """A sample's features are `encoder(pixels)[take].mean(axis=1)`."""
+
+    pixels: np.ndarray  # uint8 (inputs, height, width, 3), or (inputs, frames, height, width, 3)
+    take: np.ndarray  # (views, inputs averaged into each)
+
+
+Request = tuple[Sample, Feed]
+
+
+def prepare(path: Path, requests: Sequence[Request]) -> list[Inputs | str]:
+    """The inputs for each request, or the reason that there are none."""
+    try:
+        return _prepare(path, requests)
+    except ImportError:
+        raise
+    except Exception as error:  # decoders raise nearly anything on a damaged file
+        text = getattr(error, "strerror", None) or str(error)
+        reason = text if isinstance(error, Unreadable) else f"{type(error).__name__}: {text}"
+        return [reason.replace(str(path), path.name)[:300]] * len(requests)
+
+
+def _prepare(path: Path, requests: Sequence[Request]) -> list[Inputs | str]:
+    if media_of(path.name) != "video":
+        sheet = _Sheet(STILL, [(s._replace(start=None, end=None), feed) for s, feed in requests])
+        sheet.expose(0, read_image(path))
+        return sheet.develop()
+
+    from ood.extract.decode.video import Video
+
+    video = Video(path)
+    to_end = any(sample.end is None for sample, _ in requests)
+    for _ in range(2):
+        sheet = _Sheet(video.timeline, requests)
+        if video.decode(sheet.wanted, sheet.expose, to_end):
+            return sheet.develop()
+    raise Unreadable("the video gives different frames each time it is read")
+
+
+class _Sheet:
+    """The shots that some requests need of one file, filled in as its frames go by."""
+
+    def __init__(self, timeline: Timeline, requests: Sequence[Request]) -> None:
+        self.wanted: dict[int, set[Render]] = defaultdict(set)
+        self._made: dict[Shot, np.ndarray] = {}
+        self._plans: list[tuple[Feed, list[tuple[Shot, ...]]] | str] = []
+        for sample, feed in requests:
+            try:
+                clips = _clips(timeline, sample, feed)
+            except Unreadable as error:
+                self._plans.append(str(error))
+                continue
+            self._plans.append((feed, clips))
+            for clip in clips:
+                for frame, render in clip:
+                    self.wanted[frame].add(render)
+
+    def expose(self, frame: int, picture: Image.Image) -> None:
+        for render in self.wanted[frame]:
+            self._made[frame, render] = render(picture)
+
+    def develop(self) -> list[Inputs | str]:
+        return [plan if isinstance(plan, str) else self._inputs(*plan) for plan in self._plans]
+
+    def _inputs(self, feed: Feed, clips: list[tuple[Shot, ...]]) -> Inputs:
+        views = [[clip] if feed.takes_clips else [(shot,) for shot in clip] for clip in clips]
+        places: dict[tuple[Shot, ...], int] = {}
+        take = [[places.setdefault(unit, len(places)) for unit in view] for view in views]
+        pixels = np.stack([self._made[shot] for unit in places for shot in unit])
+        if feed.takes_clips:
+            pixels = pixels.reshape(len(places), -1, *pixels.shape[1:])
+        return Inputs(pixels, np.array(take))
+
+
+def _clips(timeline: Timeline, sample: Sample, feed: Feed) -> list[tuple[Shot, ...]]:
+    views = feed.views
+    renders: list[Render] = [feed.geometry] * views.clips
+    draws = None
+    if views.augment:
+        seeds = [number(feed.seed, sample.id, view) for view in range(views.clips)]
+        renders = [Augment(seed, feed.geometry.size) for seed in seeds]
+        draws = np.array([number(seed, "start") >> 11 for seed in seeds]) / 2**53
+    frames = views.frame_numbers(timeline, sample.start, sample.end, draws).tolist()
+    return [
+        tuple((frame, render) for frame in clip)
+        for clip, render in zip(frames, renders, strict=True)
+    ]

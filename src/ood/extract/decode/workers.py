@@ -1,0 +1,130 @@
+"""Decoding processes. A file that hangs or kills one costs that file, not the run.
+
+They are plain subprocesses, so a user's script needs no `__main__` guard and nothing is forked
+from a process that has threads.
+"""
+
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ood.errors import OodError
+from ood.extract.decode.prepare import Inputs, Request, prepare
+
+_TICK = 0.25  # seconds; counting ticks, not reading a clock, forgives a suspended job
+_SECONDS_PER_MB = 10
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.patience = float("inf")
+        self.ready = False
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={
+                **os.environ,
+                **_ONE_THREAD,
+                "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+            },
+            start_new_session=True,  # Ctrl-C is the parent's business
+        )
+
+    def ask(self, path: Path, requests: Sequence[Request], seconds: float) -> list[Inputs | str]:
+        assert self.process.stdin
+        assert self.process.stdout
+        if not self.ready:
+            self.ready = bool(self.process.stdout.read(1))
+        self.patience = seconds
+        pickle.dump((path, requests), self.process.stdin)
+        self.process.stdin.flush()
+        answer = pickle.load(self.process.stdout)
+        self.patience = float("inf")
+        if isinstance(answer, ImportError):
+            raise OodError(f"Decoding needs a library that cannot be imported: {answer}")
+        return answer
+
+    def stop(self) -> None:
+        self.process.kill()
+        with suppress(OSError), self.process:  # closes the pipes and reaps it
+            pass
+
+
+class Decoders:
+    """Up to `count` processes, each started when first needed. `prepare` is thread-safe."""
+
+    def __init__(self, count: int, timeout: float) -> None:
+        self._timeout = timeout
+        self._idle: queue.LifoQueue[_Worker | None] = queue.LifoQueue()
+        for _ in range(count):
+            self._idle.put(None)
+        self._alive: set[_Worker] = set()
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def prepare(self, path: Path, requests: Sequence[Request]) -> list[Inputs | str]:
+        size = path.stat().st_size if path.exists() else 0
+        seconds = self._timeout + _SECONDS_PER_MB * (size >> 20)
+        worker = self._idle.get()
+        try:
+            for _ in range(2):  # the first death may not be this file's fault
+                if self._closed.is_set():
+                    raise OodError("Decoding was stopped.")
+                worker = worker or _Worker()
+                self._alive.add(worker)
+                try:
+                    return worker.ask(path, requests, seconds)
+                except (EOFError, OSError, pickle.UnpicklingError):
+                    dead, worker = worker, None
+                    self._alive.discard(dead)
+                    dead.stop()
+                if dead.patience <= 0:
+                    return [f"decoding did not finish in {seconds:g} s"] * len(requests)
+            if not dead.ready or self._closed.is_set():
+                raise OodError("A decoding process failed to start; its message is above.")
+            return [f"the decoder crashed (status {dead.process.returncode})"] * len(requests)
+        finally:
+            self._idle.put(worker)
+
+    def close(self) -> None:
+        self._closed.set()
+        for worker in list(self._alive):
+            worker.process.kill()
+        while not self._idle.empty():
+            if idle := self._idle.get():
+                idle.stop()
+        self._idle.put(None)  # so that a thread still waiting learns of the close
+
+    def _watch(self) -> None:
+        while not self._closed.wait(_TICK):
+            for worker in list(self._alive):
+                worker.patience -= _TICK
+                if worker.patience <= 0:
+                    worker.process.kill()
+
+
+def _serve() -> None:
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a library prints must not get among the answers
+    with suppress(EOFError, BrokenPipeError):
+        answers.write(b"!")
+        while True:
+            answers.flush()
+            question = pickle.load(sys.stdin.buffer)
+            try:
+                pickle.dump(prepare(*question), answers, protocol=5)
+            except ImportError as error:
+                pickle.dump(error, answers)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _serve()
