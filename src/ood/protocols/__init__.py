@@ -1,0 +1,1 @@
+"""Stores in, Result out: few-shot episodes, train/test probes and clustering."""

@@ -1,0 +1,87 @@
+"""Few-shot episodes on one store."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ood.errors import OodError
+from ood.probes.episodes import Episodes, draw_episodes
+from ood.probes.fewshot import CLASSIFIERS, predict_episodes
+from ood.protocols.classifiers import Classifier, identity, resolve
+from ood.protocols.data import Data, Unsuited
+from ood.results.record import Record
+
+log = logging.getLogger("ood")
+
+
+def evaluate(
+    data: Data,
+    classifiers: Sequence[Classifier],
+    context: dict[str, Any],
+    *,
+    ways: int,
+    shots: Sequence[int],
+    queries: int | None,
+    episodes: int,
+    seed: int,
+    ignore_groups: bool,
+) -> list[Record]:
+    """A record for each number of shots and each classifier, all on the same episodes."""
+    classifiers = [resolve(one, CLASSIFIERS, "svm-ovo", "episodes") for one in classifiers]
+    labels, groups = data.single_labels("an episode"), None if ignore_groups else data.groups
+    request = {"ways": ways, "queries": queries, "episodes": episodes, "seed": seed}
+    try:
+        draws = [draw_episodes(data.ids, labels, groups, shots=count, **request) for count in shots]  # type: ignore[arg-type]
+    except OodError as error:
+        raise Unsuited(f"{data.title}: {error}") from None
+    features = data.read(average=True)
+    records = []
+    for drawn in draws:
+        settings = {
+            "ways": int(ways),
+            "shots": drawn.support.shape[2],
+            "queries": int(drawn.queries),
+            "episodes": int(episodes),
+            "seed": int(seed),
+            "ignore_groups": ignore_groups,
+            **context,
+        }
+        found = {"classes": len(drawn.class_names), "left_out": list(drawn.left_out)}
+        found["redrawn"] = drawn.redrawn
+        shared = _episode_arrays(data, drawn)
+        answers = predict_episodes(features, drawn, classifiers, seed=seed)
+        for classifier, answer in zip(classifiers, answers, strict=True):
+            named = identity(classifier)
+            accuracies = 100 * (answer == drawn.truth).mean(axis=1)
+            ci95 = 1.96 * accuracies.std() / np.sqrt(episodes) if episodes > 1 else np.nan
+            figure = (accuracies.mean(), ci95)
+            row = data.row(named["classifier"], "accuracy", figure, **settings, **found)
+            predictions = np.take_along_axis(drawn.classes, answer.astype(np.intp), axis=1)
+            records.append(
+                Record(
+                    "episodes",
+                    named | settings,
+                    {"test": data.provenance()},
+                    [row],
+                    _arrays={**shared, "predictions": predictions},
+                )
+            )
+    return records
+
+
+def _episode_arrays(data: Data, drawn: Episodes) -> dict[str, np.ndarray]:
+    """The samples that the episodes use, and the episodes as indices into them."""
+    used = np.zeros(len(data.ids), bool)
+    used[drawn.support], used[drawn.query] = True, True
+    place = (np.cumsum(used) - 1).astype(np.int32)
+    return {
+        "ids": data.ids[used],
+        "groups": data.groups[used],
+        "classes": drawn.class_names,
+        "episode_classes": drawn.classes,
+        "support": place[drawn.support],
+        "query": place[drawn.query],
+        "truth": np.take_along_axis(drawn.classes, drawn.truth.astype(np.intp), axis=1),
+    }

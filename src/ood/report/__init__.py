@@ -1,0 +1,1 @@
+"""Results in; comparisons and tables out."""

@@ -1,0 +1,61 @@
+"""Two results' predictions for the same samples, side by side."""
+
+import numpy as np
+
+from ood.errors import OodError, some
+from ood.results.record import Record
+
+Decisions = tuple[np.ndarray, np.ndarray, np.ndarray]  # of one model, of the other, and the truth
+
+
+def by_episode(a: Record, b: Record) -> Decisions:
+    """Decisions are ways within an episode, so that kappa's chance level is the episode's."""
+    ours, theirs = a.arrays, b.arrays
+    for key in ("support", "query"):
+        if not np.array_equal(ours["ids"][ours[key]], theirs["ids"][theirs[key]]):
+            raise OodError("they met different episodes. Probe both in one command.")
+
+    def ways(arrays: dict[str, np.ndarray], key: str) -> np.ndarray:
+        return (arrays[key][:, :, None] == arrays["episode_classes"][:, None]).argmax(2).ravel()
+
+    return ways(ours, "predictions"), ways(theirs, "predictions"), ways(ours, "truth")
+
+
+def by_sample(a: Record, b: Record, first: Record) -> Decisions:
+    """Join by id. The truth comes from `first` where both are imported predictions."""
+    judge = next((record for record in (a, b, first) if "truth" in record.arrays), a)
+    ids = np.intersect1d(np.intersect1d(a.arrays["ids"], b.arrays["ids"]), judge.arrays["ids"])
+    if not len(ids):
+        examples = [f"{record.arrays['ids'][0].item()!r}" for record in (a, b)]
+        raise OodError(f"they share no sample ids; theirs look like {' and '.join(examples)}.")
+    ours, theirs = (_named(record, "predictions", ids, judge) for record in (a, b))
+    truth = _named(judge, "truth", ids, judge) if "truth" in judge.arrays else ours
+    if "truth" in b.arrays and not np.array_equal(truth, _named(b, "truth", ids, judge)):
+        raise OodError("their stores give the same samples different labels.")
+    codes = np.unique([ours, theirs, truth], return_inverse=True)[1].reshape(3, -1)
+    return codes[0], codes[1], codes[2]
+
+
+def _named(record: Record, key: str, ids: np.ndarray, judge: Record) -> np.ndarray:
+    """For each id, the name of its class; for multi-label results, all its names in one text."""
+    arrays = record.arrays
+    order = np.argsort(arrays["ids"])
+    values = arrays[key][order[np.searchsorted(arrays["ids"], ids, sorter=order)]]
+    classes = arrays["classes"]
+    if values.ndim == 2:
+        return np.array(["|".join(classes[row]) for row in values])
+    if record.protocol == "imported" and judge.protocol != "imported":
+        known = set(judge.arrays["classes"].tolist())
+        mapping = judge.stores["test"]["selection"].get("classes") or {}
+        used = set(classes[np.unique(values)].tolist())
+        if not used <= known and used <= mapping.keys():  # the dataset's own names
+            return np.array([mapping.get(name, name) for name in classes.tolist()])[values]
+        named = ["|".join(sorted(map(str.strip, name.split("|")))) for name in classes.tolist()]
+        strangers = {part.strip() for name in used for part in name.split("|")} - known
+        if strangers and not used <= known:
+            raise OodError(
+                f"the imported predictions {some(sorted(strangers), 4)} are not among the classes "
+                f"({some(sorted(known), 4)}). Predictions are class names."
+            )
+        classes = classes if used <= known else np.array(named)
+    return classes[values]
