@@ -1,1 +1,50 @@
-"""A feature store and evaluation toolkit for frozen image and video encoders."""
+"""A feature store and evaluation toolkit for frozen image and video encoders.
+
+>>> import ood
+>>> store = ood.extract_features("dino-small", "path/to/class-folders")
+>>> ood.probe(store, classifier="proto", episodes=600).to_polars()
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ood.errors import OodError as OodError
+    from ood.extract.api import check_data as check_data
+    from ood.extract.api import extract_features as extract_features
+    from ood.protocols.api import probe as probe
+    from ood.report.similarity import compare as compare
+    from ood.results.predictions import import_predictions as import_predictions
+    from ood.results.result import Result as Result
+    from ood.store.find import list_stores as list_stores
+    from ood.store.find import open_store as open_store
+    from ood.store.importing import import_features as import_features
+    from ood.store.read import Store as Store
+
+# Imports are most of a short command's time, so each name loads its module when first used.
+_HOMES = {
+    "OodError": "errors",
+    "Result": "results.result",
+    "Store": "store.read",
+    "check_data": "extract.api",
+    "compare": "report.similarity",
+    "extract_features": "extract.api",
+    "import_features": "store.importing",
+    "import_predictions": "results.predictions",
+    "list_stores": "store.find",
+    "open_store": "store.find",
+    "probe": "protocols.api",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("ood-probes")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ood' has no attribute {name!r}")
+    return getattr(import_module(f"ood.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

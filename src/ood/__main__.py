@@ -1,0 +1,3 @@
+from ood.cli import main
+
+main()

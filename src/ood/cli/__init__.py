@@ -1,0 +1,76 @@
+"""The `ood` command: parse, call, print. Each command imports what it needs when it runs."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+import ood
+from ood.cli import catalog, demo, evaluate, extract, stores
+from ood.cli.output import Notes
+from ood.errors import OodError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": demo.demo,
+    "extract": extract.extract,
+    "probe": evaluate.probe,
+    "compare": evaluate.compare,
+    "ls": stores.ls,
+    "info": stores.info,
+    "import": stores.import_file,
+    "catalog": catalog.catalog,
+}
+for name, command in COMMANDS.items():
+    app.command(name)(command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"ood {ood.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Extract features from frozen image and video encoders once; evaluate them in seconds."""
+
+
+def main(args: list[str] | None = None) -> None:
+    log, notes = logging.getLogger("ood"), Notes()
+    log.addHandler(notes)
+    log.setLevel(logging.INFO)
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    try:
+        app(args, prog_name="ood")
+    except (OodError, OSError, MemoryError) as error:
+        if os.environ.get("OOD_DEBUG"):
+            raise
+        log.error("Error: %s", _explain(error))
+        sys.exit(1)
+    finally:
+        log.removeHandler(notes)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"This machine ran out of memory. {error}"
+    if isinstance(error, OSError) and error.strerror:
+        place = f": {error.filename}" if error.filename else ""
+        return (
+            f"{error.strerror}{place}. Finished work is kept; mend this and run the command again."
+        )
+    return str(error)
