@@ -1,11 +1,15 @@
 """Image files, as a person would see them."""
 
+import math
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from ood.extract.decode.pixels import Unreadable
+
 _DEPTHS = (8, 10, 12, 14, 16, 32)
+_PACKED = (3, 96, 96)  # STL10: channel, column, row
 
 
 def read_image(path: Path) -> Image.Image:
@@ -20,6 +24,15 @@ def read_image(path: Path) -> Image.Image:
         white = Image.new("RGBA", picture.size, "white")
         picture = Image.alpha_composite(white, picture.convert("RGBA"))
     return picture if picture.mode == "RGB" else picture.convert("RGB")
+
+
+def read_packed(path: Path, position: int) -> Image.Image:
+    """One picture of an STL10 `*_X.bin` file, counting from 0."""
+    size = math.prod(_PACKED)
+    values = np.fromfile(path, np.uint8, size, offset=position * size)
+    if len(values) < size:
+        raise Unreadable(f"the file ends before picture {position}")
+    return Image.fromarray(values.reshape(_PACKED).T)
 
 
 def _to_8_bits(grey: np.ndarray) -> Image.Image:

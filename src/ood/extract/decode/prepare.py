@@ -13,7 +13,7 @@ from ood.datasets.samples import Sample
 from ood.datasets.tree import media_of
 from ood.digests import number
 from ood.extract.decode.augment import Augment
-from ood.extract.decode.images import read_image
+from ood.extract.decode.images import read_image, read_packed
 from ood.extract.decode.pixels import Geometry, Unreadable
 from ood.extract.decode.views import STILL, Timeline, Views
 
@@ -60,6 +60,8 @@ def prepare(path: Path, requests: Sequence[Request]) -> list[Inputs | str]:
 
 
 def _prepare(path: Path, requests: Sequence[Request]) -> list[Inputs | str]:
+    if requests[0][0].position is not None:
+        return [_packed(path, request) for request in requests]
     if media_of(path.name) != "video":
         sheet = _Sheet(STILL, [(s._replace(start=None, end=None), feed) for s, feed in requests])
         sheet.expose(0, read_image(path))
@@ -74,6 +76,15 @@ def _prepare(path: Path, requests: Sequence[Request]) -> list[Inputs | str]:
         if video.decode(sheet.wanted, sheet.expose, to_end):
             return sheet.develop()
     raise Unreadable("the video gives different frames each time it is read")
+
+
+def _packed(path: Path, request: Request) -> Inputs | str:
+    sheet = _Sheet(STILL, [request])
+    try:
+        sheet.expose(0, read_packed(path, request[0].position or 0))
+    except Unreadable as error:
+        return str(error)
+    return sheet.develop()[0]
 
 
 class _Sheet:
