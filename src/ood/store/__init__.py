@@ -1,1 +1,1 @@
-"""The store format, specified in docs/store-format.md: write, read, verify and find."""
+"""The store format, specified in docs/store-format.md: write, read, verify, find and share."""

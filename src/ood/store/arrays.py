@@ -4,6 +4,7 @@ Chunks are not compressed, so one can be read straight into its place in the cal
 also spares a probe the import of Zarr, which takes longer than reading a usual store.
 """
 
+import json
 import math
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from ood.digests import checksum
-from ood.errors import DamagedError, OodError
-from ood.store.header import Header, within_limit
+from ood.errors import DamagedError
+from ood.store.header import LIMITS, Header, within_limit
 
 READABLE, UNREADABLE = 0, 1
-_CRC_BYTES = 4  # every chunk ends in a CRC-32C, which other Zarr readers check
-_MOST_TEXT = 1 << 31  # characters in a column once padded to its longest entry
+CRC_BYTES = 4  # every chunk ends in a CRC-32C, which other Zarr readers check
+REPAIR = "To repair it, repeat the `ood extract`, `ood import` or `ood pull` that made it."
+NUMBERS = {"features": "<f4", "digests": "<u8", "status": "u1"}  # all other arrays hold text
 
 
 def chunk_file(chunk: int) -> str:
@@ -42,97 +44,141 @@ def table_file(name: str, shape: tuple[int, ...]) -> str:
     return f"{name}/c" + "/0" * len(shape)
 
 
+def array_names(header: Header) -> list[str]:
+    return ["features", *table_shapes(header)]
+
+
 def expected_files(header: Header) -> list[str]:
     """Every file of a finished store but the root `zarr.json`. Names never come from the store."""
-    shapes = table_shapes(header)
     return [
-        *(f"{name}/zarr.json" for name in ("features", *shapes)),
-        *(table_file(name, shape) for name, shape in shapes.items()),
+        *(f"{name}/zarr.json" for name in array_names(header)),
+        *(table_file(name, shape) for name, shape in table_shapes(header).items()),
         *map(chunk_file, range(header.chunks)),
     ]
 
 
-def create_array(store: Path, name: str, **layout: Any) -> Any:
+def sizes(header: Header, file: str) -> range:
+    """How many bytes one of the `expected_files` may have."""
+    name = file.partition("/")[0]
+    if file.endswith("zarr.json"):
+        size = len(metadata(header, name))
+    else:
+        count = math.prod(_shapes(header, name)[1])
+        if name not in NUMBERS:
+            return range(4 + 4 * count + CRC_BYTES, LIMITS["bytes in a text column"] + 1)
+        size = count * np.dtype(NUMBERS[name]).itemsize + CRC_BYTES
+    return range(size, size + 1)
+
+
+def metadata(header: Header, name: str) -> bytes:
+    """An array's `zarr.json`. It follows from the header, byte for byte, so the two agree."""
+    shape, chunk = _shapes(header, name)
+    axes = ("sample", "view", "dim") if name == "features" else ("sample", f"{name}_slot")
+    if name in NUMBERS:
+        kind, fill = np.dtype(NUMBERS[name]).name, "NaN" if name == "features" else 0
+        codec = {"name": "bytes", "configuration": {"endian": "little"}}
+    else:
+        kind, fill, codec = "string", "", {"name": "vlen-utf8", "configuration": {}}
+    array = {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": shape,
+        "data_type": kind,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+        "fill_value": fill,
+        "codecs": [codec, {"name": "crc32c"}],
+        "dimension_names": axes[: len(shape)],
+    }
+    return json.dumps(array, sort_keys=True, separators=(",", ":")).encode()
+
+
+def _shapes(header: Header, name: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The shape of an array, and that of its chunks."""
+    if name == "features":
+        row = (header.views, header.dim)
+        return (header.rows, *row), (header.chunk_rows, *row)
+    shape = table_shapes(header)[name]
+    return shape, shape
+
+
+def writable(store: Path, header: Header, name: str) -> Any:
+    """A Zarr array to write chunks to. It is described by the header, not by what is on disk."""
     import zarr
-    from zarr.codecs import Crc32cCodec
+    from zarr.storage import LocalStore, StorePath
 
-    return zarr.create_array(
-        store / name,
-        compressors=[Crc32cCodec()],
-        overwrite=True,
-        config={"write_empty_chunks": True},
-        **layout,
+    array = zarr.Array.from_dict(
+        StorePath(LocalStore(store), name), json.loads(metadata(header, name))
     )
+    return array.with_config({"write_empty_chunks": True})
 
 
-def write_table(store: Path, name: str, values: np.ndarray) -> list[str]:
-    """Write one column of the sample table, and name the files written."""
-    array = create_array(
-        store,
-        name,
-        shape=values.shape,
-        chunks=values.shape,
-        dtype=str if values.dtype.kind in "UT" else values.dtype,
-        dimension_names=("sample", f"{name}_slot")[: values.ndim],
-    )
-    array[...] = values.astype(array.dtype)
-    return [f"{name}/zarr.json", table_file(name, values.shape)]
+def write_table(store: Path, header: Header, name: str, values: np.ndarray) -> str:
+    """Write one column of the sample table, and name the file written."""
+    if name not in NUMBERS:
+        _check_text(int(np.strings.str_len(values).max()), values.size, header.title)
+    array, file = writable(store, header, name), table_file(name, values.shape)
+    array[...] = values.astype(array.dtype, copy=False)
+    if name not in NUMBERS:
+        within_limit("bytes in a text column", (store / file).stat().st_size, header.title)
+    return file
 
 
-def damaged(store: Path, file: str, how: str) -> DamagedError:
-    return DamagedError(
-        f"{store} is damaged: {file} {how}. "
-        "To repair it, repeat the `ood extract`, `ood import` or `ood pull` that made it."
-    )
+def damaged(store: object, file: str, how: str) -> DamagedError:
+    return DamagedError(f"{store} is damaged: {file} {how}. {REPAIR}")
 
 
 def read_table(store: Path, header: Header, name: str) -> np.ndarray:
     shape = table_shapes(header)[name]
-    file, count = table_file(name, shape), math.prod(shape)
-    if name in ("digests", "status"):
-        values = np.empty(shape, "<u8" if name == "digests" else "u1")
-        _read_into(store, file, header.files.get(file), values)
-        return values
+    file = table_file(name, shape)
+    data = _read(store, header, file, header.files.get(file))
+    if name in NUMBERS:
+        return data.view(NUMBERS[name])
+    if (texts := decode_text(data, math.prod(shape), store)) is None:
+        raise damaged(store, file, "is not one text for each row")
+    return texts.astype(f"U{max(map(len, texts)) or 1}").reshape(shape)
+
+
+def decode_text(data: Any, count: int, where: object) -> np.ndarray | None:
+    """The `count` strings in a chunk without its CRC; None if it holds anything else."""
     from numcodecs import VLenUTF8
 
-    size = _size(store, file) - _CRC_BYTES
-    if not 4 + 4 * count <= size <= _MOST_TEXT:
-        raise damaged(store, file, "has the wrong size")
-    data = np.empty(size, np.uint8)
-    _read_into(store, file, header.files.get(file), data)
     if int.from_bytes(data[:4], "little") != count:
-        raise damaged(store, file, "has the wrong number of rows")
+        return None
     try:
         texts = VLenUTF8().decode(data)
-    except ValueError:
-        raise damaged(store, file, "is not text") from None
-    longest = max(map(len, texts))
-    within_limit("characters in a name", longest, store)
-    if longest * count > _MOST_TEXT:
-        raise OodError(f"{store} has {count:,} {name} of up to {longest:,} characters: too many.")
-    return texts.astype(f"U{max(longest, 1)}").reshape(shape)
+    except (ValueError, SystemError):
+        return None
+    _check_text(max(map(len, texts)), count, where)
+    return texts
 
 
 def read_chunk(
     store: Path, header: Header, chunk: int, expected: str | None, out: np.ndarray | None = None
 ) -> np.ndarray:
     """A whole chunk, (chunk_rows, views, dim); the last one is padded with NaN."""
-    if out is None:
-        out = np.empty((header.chunk_rows, header.views, header.dim), "<f4")
-    _read_into(store, chunk_file(chunk), expected, out)
-    return out
+    data = _read(store, header, chunk_file(chunk), expected, out)
+    return data.view("<f4").reshape(header.chunk_rows, header.views, header.dim)
 
 
-def _size(store: Path, file: str) -> int:
-    if not (store / file).is_file():
+def _check_text(longest: int, count: int, where: object) -> None:
+    within_limit("characters in a name", longest, where)
+    within_limit("characters in a padded column", longest * count, where)
+
+
+def _read(
+    store: Path, header: Header, file: str, expected: str | None, out: np.ndarray | None = None
+) -> np.ndarray:
+    """A chunk's bytes less the CRC, in `out` if given. Its size is checked before any is read."""
+    path = store / file
+    if not path.is_file():
         raise damaged(store, file, "is missing")
-    return (store / file).stat().st_size
-
-
-def _read_into(store: Path, file: str, expected: str | None, out: np.ndarray) -> None:
-    if _size(store, file) != out.nbytes + _CRC_BYTES:
+    if (size := path.stat().st_size) not in sizes(header, file):
         raise damaged(store, file, "has the wrong size")
-    with (store / file).open("rb") as stream:
+    if out is None:
+        out = np.empty(size - CRC_BYTES, np.uint8)
+    with path.open("rb") as stream:
         stream.readinto(out.data)
-        if checksum(out, stream.read()) != expected:
+        if checksum(out, stream.read(CRC_BYTES)) != expected:
             raise damaged(store, file, "does not match its checksum")
+    return out

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ood.datasets.samples import Label, names
-from ood.digests import file_checksum, fingerprint
+from ood.digests import checksum, file_checksum, fingerprint
 from ood.errors import OodError
-from ood.store import arrays
-from ood.store.header import Header, Subject, within_limit
+from ood.store import arrays, manifest
+from ood.store.header import Header, Subject
 from ood.workspace import Workspace, replacing
 
 _TEXT = np.dtypes.StringDType()
@@ -45,7 +45,7 @@ class Receipt(NamedTuple):
 class Draft:
     def __init__(self, workspace: Workspace, path: Path) -> None:
         self.workspace, self.path = workspace, path
-        self.header = Header.load(path)
+        self.header = manifest.load(path)
 
     @classmethod
     def create(
@@ -63,25 +63,12 @@ class Draft:
         header.check_limits(subject.title)
         texts = {"ids": np.asarray(table.ids, _TEXT), "groups": np.asarray(table.groups, _TEXT)}
         texts |= {arrays.label_array(place): values for place, values in enumerate(labels)}
-        for values in texts.values():
-            within_limit(
-                "characters in a name", int(np.strings.str_len(values).max()), header.title
-            )
-
         scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
         try:
             (scratch / "receipts").mkdir(parents=True)
-            arrays.create_array(
-                scratch,
-                "features",
-                shape=(header.rows, header.views, header.dim),
-                chunks=(header.chunk_rows, header.views, header.dim),
-                dtype="<f4",
-                fill_value=np.nan,
-                dimension_names=("sample", "view", "dim"),
-            )
-            files = {"features/zarr.json": file_checksum(scratch / "features/zarr.json")}
-            replace(header, files=files | _write_tables(scratch, texts)).save(scratch)
+            files = _write_metadata(scratch, header) | _write_tables(scratch, header, texts)
+            replace(header, files=files).save(scratch)
+            manifest.parse((scratch / "zarr.json").read_bytes(), header.title)
             scratch.rename(path)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
@@ -145,26 +132,14 @@ class Draft:
         header = replace(header, files=files, skipped=int(lost.sum()))
         self._refuse_collapse(header, ~lost, digests)
         status = np.where(lost, arrays.UNREADABLE, arrays.READABLE).astype("u1")
-        files |= _write_tables(
-            self.path, {"digests": digests, "status": status, "reasons": reasons}
-        )
-        content = {name: files[name] for name in files if not name.endswith("zarr.json")}
-        described = [
-            header.key,
-            header.precision,
-            header.generated_ids,
-            header.absent,
-            header.columns,
-        ]
-        return replace(
-            header,
-            files=dict(sorted(files.items())),
-            revision=fingerprint([described, content]),
-            finished=datetime.now(UTC).isoformat(timespec="milliseconds"),
-        )
+        tables = {"digests": digests, "status": status, "reasons": reasons}
+        files |= _write_metadata(self.path, header) | _write_tables(self.path, header, tables)
+        header = replace(header, files=dict(sorted(files.items())))
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        return replace(header, revision=manifest.revision_of(header), finished=now)
 
     def seal(self, header: Header) -> None:
-        """Write the completion record. From here on the store never changes."""
+        """Write the completion record. From here on the store's content never changes."""
         for leftover in self.path.rglob("*.partial"):
             leftover.unlink()
         header.save(self.path)
@@ -203,10 +178,7 @@ class Draft:
 
     @cached_property
     def _features(self) -> Any:
-        import zarr
-
-        array = zarr.open_array(self.path / "features", mode="r+")
-        return array.with_config({"write_empty_chunks": True})
+        return arrays.writable(self.path, self.header, "features")
 
 
 def discard(path: Path) -> None:
@@ -223,10 +195,20 @@ def _label_array(labels: Sequence[Label]) -> np.ndarray:
     if all(isinstance(label, str) for label in labels):
         return np.asarray(labels, _TEXT)
     rows = [names(label) for label in labels]
-    width = max(1, *map(len, rows))
+    width = max(map(len, rows)) or 1
     return np.asarray([[*row, *[""] * (width - len(row))] for row in rows], _TEXT)
 
 
-def _write_tables(store: Path, tables: dict[str, np.ndarray]) -> dict[str, str]:
-    written = [file for name in tables for file in arrays.write_table(store, name, tables[name])]
+def _write_metadata(store: Path, header: Header) -> dict[str, str]:
+    files = {}
+    for name in arrays.array_names(header):
+        text = arrays.metadata(header, name)
+        with replacing(store / name / "zarr.json") as scratch:
+            scratch.write_bytes(text)
+        files[f"{name}/zarr.json"] = checksum(text)
+    return files
+
+
+def _write_tables(store: Path, header: Header, tables: dict[str, np.ndarray]) -> dict[str, str]:
+    written = [arrays.write_table(store, header, name, tables[name]) for name in tables]
     return {file: file_checksum(store / file) for file in written}

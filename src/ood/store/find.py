@@ -1,14 +1,16 @@
 """Finding stores in a workspace."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ood.datasets.load import dataset_name
 from ood.errors import OodError, some
 from ood.presets import resolve
-from ood.store.header import Header
+from ood.store import lineage
+from ood.store.header import Header, stem
 from ood.store.read import Store
 from ood.store.variants import is_plain, variants
 from ood.workspace import OneOrMany, PathLike, Workspace, many
@@ -29,8 +31,23 @@ class Shelf:
             except OodError as problem:
                 if path.exists():  # not removed by another process since it was listed
                     self.unreadable[path] = problem
-        old = {name for store in self.all for name in store.header.supersedes}
-        self.current = [store for store in self.all if store.path.name not in old]
+        old = lineage.superseded([store.header for store in self.all])
+        self.current = [store for place, store in enumerate(self.all) if place not in old]
+
+    def outdates(self, provenance: Mapping[str, Any]) -> bool:
+        """Whether a store that a result was computed from is superseded, even if since removed."""
+        return lineage.is_stale(provenance, [store.header for store in self.all], self._revisions)
+
+    @cached_property
+    def _revisions(self) -> set[str | None]:
+        return {store.revision for store in self.current}
+
+    def refuse_doubt(self, stores: Sequence[Store]) -> None:
+        """Raise if a store that does not open may be a later revision of one of `stores`."""
+        stems = {stem(store.path.name) for store in stores}
+        for path, problem in self.unreadable.items():
+            if stem(path.name) in stems:
+                raise problem
 
     def has(self, name: str) -> bool:
         by_id = len(name) >= 4 and any(store.id.startswith(name[:8]) for store in self.all)
@@ -44,7 +61,7 @@ class Shelf:
             found = [
                 store for store in stores if (store.revision or store.id).startswith(str(name))
             ]
-            if len(found) == 1:
+            if len(found) == 1 and len(str(name)) >= 4:
                 return found[0]
         raise OodError(
             f"{name} is neither a store's folder nor the id of one store in "
@@ -94,6 +111,7 @@ class Shelf:
                 for part in many(split) or [None]:
                     if not any(matches(store.header, one, data, part) for store in chosen):
                         raise self._nothing(one, data, part)
+        self.refuse_doubt(chosen)
         for problem in self.unreadable.values():
             if not many(model) and not many(dataset):
                 raise problem

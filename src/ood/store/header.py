@@ -1,12 +1,12 @@
 """What a store says about itself: the `ood` attribute of its root `zarr.json`."""
 
 import json
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from ood.digests import fingerprint
-from ood.errors import DamagedError, OodError
+from ood.errors import OodError
 from ood.workspace import replacing, slug
 
 FORMAT_VERSION = 1
@@ -14,7 +14,11 @@ LIMITS = {
     "samples": 100_000_000,
     "views": 1_000,
     "dim": 1 << 18,
+    "chunks": 1_000_000,
     "bytes in a chunk": 1 << 30,
+    "bytes of features": 1 << 42,
+    "bytes in a text column": 1 << 31,
+    "characters in a padded column": 1 << 31,
     "bytes in the header": 1 << 27,
     "label columns": 64,
     "labels in a row": 1_000,
@@ -24,7 +28,12 @@ LIMITS = {
 
 def within_limit(what: str, size: object, where: object) -> None:
     if type(size) is not int or not 0 <= size <= LIMITS[what]:
-        raise OodError(f"{where} has {size} {what}; a store holds at most {LIMITS[what]:,}.")
+        raise OodError(f"{where} has {size!s:.40} {what}; a store holds at most {LIMITS[what]:,}.")
+
+
+def stem(folder: str) -> str:
+    """The part of a store's folder name that its revisions share."""
+    return folder.rpartition("--")[0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,11 +78,13 @@ class Header(Subject):
     absent: int
     columns: list[dict[str, Any]]  # each label column's name, and its width if multi-label
     files: dict[str, str] = field(default_factory=dict)  # path -> checksum
-    # The completion record: set by the last write that a store ever gets.
+    # The completion record, which is written after every other file.
     revision: str | None = None
     skipped: int = 0
     finished: str | None = None
-    supersedes: list[str] = field(default_factory=list)  # folder names
+    # Its history, which may still grow: see `lineage`.
+    edition: int = 0
+    supersedes: dict[str, int] = field(default_factory=dict)  # revision -> edition
 
     @property
     def chunks(self) -> int:
@@ -93,38 +104,16 @@ class Header(Subject):
             within_limit("labels in a row", column["width"] or 0, where)
         if not min(self.rows, self.views, self.dim, self.chunk_rows, len(self.columns)):
             raise OodError(f"{where} is empty.")
+        within_limit("chunks", self.chunks, where)
+        within_limit("bytes of features", 4 * self.rows * self.views * self.dim, where)
 
-    def save(self, store: Path) -> None:
+    def encode(self) -> bytes:
+        """The root `zarr.json`; `manifest.parse` reads it."""
         record = vars(self)
         attributes = {"ood": record, "checksum": fingerprint(record)}
         group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+        return json.dumps(group, indent=1).encode()
+
+    def save(self, store: Path) -> None:
         with replacing(store / "zarr.json") as scratch:
-            scratch.write_text(json.dumps(group, indent=1), encoding="utf-8")
-
-    @classmethod
-    def load(cls, store: Path) -> Self:
-        file = store / "zarr.json"
-        if not file.is_file():
-            raise DamagedError(f"{store} is not a store, or has lost its zarr.json.")
-        within_limit("bytes in the header", file.stat().st_size, store)
-        return cls.parse(file.read_bytes(), store)
-
-    @classmethod
-    def parse(cls, text: bytes, where: object) -> Self:
-        try:
-            attributes = json.loads(text)["attributes"]
-            record = attributes["ood"]
-            if (version := record["format_version"]) > FORMAT_VERSION:
-                raise OodError(
-                    f"{where} has store format {version}, and this release reads up to "
-                    f"{FORMAT_VERSION}. Upgrade ood to open it."
-                )
-            if fingerprint(record) != attributes["checksum"]:
-                raise DamagedError(f"{where} is damaged: zarr.json does not match its checksum.")
-            header = cls(**{item.name: record[item.name] for item in fields(cls)})
-            header.check_limits(where)
-        except OodError:
-            raise
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise DamagedError(f"{where} is damaged or not an ood store: bad zarr.json.") from None
-        return header
+            scratch.write_bytes(self.encode())

@@ -10,7 +10,7 @@ import numpy as np
 
 from ood.digests import file_checksum
 from ood.errors import OodError, unknown
-from ood.store import arrays
+from ood.store import arrays, manifest
 from ood.store.header import Header
 
 _READERS = 4
@@ -25,7 +25,7 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._describe(Header.load(path))
+        self._describe(manifest.load(path))
 
     def _describe(self, header: Header) -> None:
         self.header = header
@@ -44,7 +44,7 @@ class Store:
     @property
     def id(self) -> str:
         """The short name that `ood ls` shows and `--store` takes."""
-        return (self.revision or self.path.stem.rpartition("--")[2])[:8]
+        return short_id(self.header, self.path.name)
 
     @cached_property
     def features(self) -> np.ndarray:
@@ -139,7 +139,7 @@ class Store:
 
     def summary(self) -> dict[str, Any]:
         """The row that `ood ls` shows."""
-        return summarise(self.header, self.id, str(self.path))
+        return summarise(self.header, str(self.path))
 
     def details(self) -> dict[str, Any]:
         """What `ood info` shows."""
@@ -165,7 +165,10 @@ class Store:
 
     @cached_property
     def _readable(self) -> np.ndarray:
-        return self._table("status") == arrays.READABLE
+        readable = self._table("status") == arrays.READABLE
+        if readable.sum() != len(self):
+            raise arrays.damaged(self.path, "status/c/0", "disagrees with the header")
+        return readable
 
     def _table(self, name: str) -> np.ndarray:
         self.require_complete()
@@ -176,7 +179,11 @@ class Store:
         return values if self._readable.all() else values[self._readable]
 
 
-def summarise(header: Header, id: str, path: str) -> dict[str, Any]:
+def short_id(header: Header, folder: str) -> str:
+    return (header.revision or folder.removesuffix(".zarr").rpartition("--")[2])[:8]
+
+
+def summarise(header: Header, path: str) -> dict[str, Any]:
     return {
         "model": header.model,
         "dataset": header.dataset,
@@ -188,7 +195,7 @@ def summarise(header: Header, id: str, path: str) -> dict[str, Any]:
         "dim": header.dim,
         "precision": header.precision,
         "complete": header.revision is not None,
-        "store": id,
+        "store": short_id(header, path),
         "path": path,
     }
 

@@ -1,62 +1,58 @@
 """Publishing a draft as the current revision of its store."""
 
-import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from ood.digests import file_checksum
 from ood.errors import DamagedError
-from ood.store import arrays, claims
+from ood.store import arrays, claims, lineage
 from ood.store.claims import Claim
 from ood.store.draft import Draft, discard
 from ood.store.find import Shelf
-from ood.store.header import Header
+from ood.store.header import Header, stem
+from ood.store.places import Folder
 from ood.store.read import Store
-from ood.workspace import Workspace, replacing
+from ood.workspace import Workspace
 
 
 def publish(draft: Draft, claim: Claim) -> Store | None:
     """Seal a draft whose chunks are all written; None if some are not, or if it is sealed already.
 
-    A draft that equals a current store is not kept: it mends that store's damaged files, if any.
+    A draft that equals a finished store is not kept: it mends that store's damaged files, if any,
+    and makes it current. A draft outside the workspace's stores is moved among them.
     """
     workspace = draft.workspace
     with workspace.lock():
-        if not draft.open or (header := draft.prepare()) is None:
+        if not draft.open or Store(draft.path).complete or (header := draft.prepare()) is None:
             return None
         shelf = Shelf(workspace)
-        kin = [
-            store
-            for store in shelf.current
-            if (store.header.key, store.precision) == (header.key, header.precision)
-            and store.path != draft.path
+        family = [
+            s for s in shelf.all if lineage.related(s.header, header) and s.path != draft.path
         ]
-        twin = next((store for store in kin if store.revision == header.revision), None)
-        older = [s for s in kin if s is not twin and _outdates(draft, header, claim.origin, s)]
-        finished = [store for store in older if store.complete]
-        if twin and not finished and _mend(twin, draft.path, header):
-            claims.save(workspace, twin.path, claim)
-            remove(workspace, draft.path)
-            published = twin.path
-        else:
-            finished += [twin] if twin else []
-            for store in finished:
-                draft.share_files(header, store.path)
-            names = {name for s in finished for name in (s.path.name, *s.header.supersedes)}
-            claims.save(workspace, draft.path, claim)
-            draft.seal(replace(header, supersedes=sorted(names)))
-            published = draft.path
-        for store in older:
-            if not store.complete:
-                remove(workspace, store.path)
-        for store in kin:
-            if store.path != published and store not in older:
+        twins = [store for store in family if store.revision == header.revision]
+        twin = next(
+            (store for store in twins if store in shelf.current), twins[0] if twins else None
+        )
+        rivals = [store for store in family if store in shelf.current and store not in twins]
+        older = [store for store in rivals if _outdates(draft, header, claim.origin, store)]
+        header = lineage.succeeding(
+            twin.header if twin else header,
+            [store.header for store in older if store.complete],
+            [store.header for store in family],
+        )
+        published = (
+            _mend(twin, draft, header, claim) if twin else _seal(draft, header, claim, older)
+        )
+        for store in rivals:
+            if store not in older:
                 claims.forget(workspace, store.path, claim.origin)
+            elif not store.complete:
+                remove(workspace, store.path)
         for path, problem in shelf.unreadable.items():  # this job's store, with its header lost
             origins = [other.origin for other in claims.of(workspace, path)]
-            same_name = path.name.rpartition("--")[0] == published.name.rpartition("--")[0]
-            if isinstance(problem, DamagedError) and same_name and origins == [claim.origin]:
+            ours = stem(path.name) == stem(published.name) and origins == [claim.origin]
+            if isinstance(problem, DamagedError) and ours and path != published:
                 remove(workspace, path)
         return Store(published)
 
@@ -79,11 +75,27 @@ def _outdates(draft: Draft, header: Header, origin: str, other: Store) -> bool:
         return False
 
 
-def _mend(store: Store, source: Path, header: Header) -> bool:
-    broken = [problem.partition(" ")[0] for problem in store.damage()]
-    if any(header.files[name] != store.header.files.get(name) for name in broken):
-        return False
-    for name in broken:
-        with replacing(store.path / name) as scratch:
-            shutil.copyfile(source / name, scratch)
-    return True
+def _seal(draft: Draft, header: Header, claim: Claim, older: list[Store]) -> Path:
+    for store in older:
+        draft.share_files(header, store.path)
+    path = draft.path
+    if path.parent != draft.workspace.stores:
+        path = draft.workspace.stores / header.folder(str(header.revision))
+    claims.save(draft.workspace, path, claim)
+    draft.seal(header)
+    if path != draft.path:
+        if path.exists():  # the same revision, with a damaged header
+            discard(path)
+        draft.path.rename(path)
+    return path
+
+
+def _mend(store: Store, draft: Draft, header: Header, claim: Claim) -> Path:
+    for name in (problem.partition(" ")[0] for problem in store.damage()):
+        if file_checksum(draft.path / name) == header.files[name]:
+            Folder(store.path).write(name, (draft.path / name).read_bytes())
+    if header != store.header:
+        header.save(store.path)
+    remove(draft.workspace, draft.path)
+    claims.save(draft.workspace, store.path, claim)
+    return store.path

@@ -6,6 +6,8 @@ from typing import Any
 
 from ood.store.header import Header
 
+_GEOMETRY = {"mode", "resize", "size", "interpolation"}
+
 
 def is_plain(header: Header) -> bool:
     """Whether a store holds a whole split as it is, and so serves a probe without being named."""
@@ -66,7 +68,7 @@ def _traits(store: Mapping[str, Any]) -> dict[str, str]:
     traits = {**recipe.get("encoder", {}), **recipe.get("views", {}), **recipe.get("imported", {})}
     if "weights" in traits:
         traits["weights"] = str(traits["weights"])[:8]
-    if pixels := recipe.get("pixels"):
+    if (pixels := recipe.get("pixels")) and pixels.keys() >= _GEOMETRY:
         (height, width), resize = pixels["size"], pixels["resize"][0]
         crop = f"{height}x{width}" if width != height else height
         traits["transform"] = f"{pixels['mode']}{resize}-crop{crop}"
