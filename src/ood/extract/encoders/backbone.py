@@ -35,7 +35,7 @@ def digest(module: nn.Module) -> str:
     for name, tensor in sorted(module.state_dict().items()):
         if isinstance(tensor, torch.Tensor) and not name.endswith("num_batches_tracked"):
             state.update(f"{name}{tuple(tensor.shape)}".encode())
-            state.update(tensor.detach().float().cpu().contiguous().numpy())
+            state.update(tensor.detach().float().cpu().contiguous().numpy().reshape(-1).data)
     return state.hexdigest()
 
 

@@ -65,6 +65,7 @@ def load_checkpoint(module: Any, checkpoint: Checkpoint) -> None:
         listed = "; ".join(f"{len(v)} {k}: {some(v, 6)}" for k, v in problems.items() if v)
         also = f" It also holds {_titles(others)}; see --branch." if others else ""
         raise OodError(f"{file} does not fit this --model. Tensors {listed}.{also}")
+    _check_heads(module, prefix, found, file)
     module.load_state_dict(module.state_dict() | found)
     if others and not checkpoint.branch:
         chosen, rest = _titles([prefix]), _titles(others)
@@ -80,9 +81,12 @@ def read_tensors(path: Path) -> Tensors:
     try:
         if start[8:9] == b"{":
             return load_file(path)
-        with torch.serialization.safe_globals(_HARMLESS), warnings.catch_warnings(action="ignore"):
-            with path.open("rb") as file:
-                return dict(_flattened(torch.load(file, map_location="cpu", weights_only=True)))
+        with (
+            torch.serialization.safe_globals(_HARMLESS),
+            warnings.catch_warnings(action="ignore"),
+            path.open("rb") as file,
+        ):
+            return dict(_flattened(torch.load(file, map_location="cpu", weights_only=True)))
     except MemoryError:
         raise
     except Exception as error:  # a damaged pickle raises nearly anything
@@ -94,7 +98,7 @@ def read_tensors(path: Path) -> Tensors:
             ) from error
         raise OodError(
             f"{path.name} is not a PyTorch or safetensors checkpoint, or is cut short. "
-            "Download or save it again."
+            "Download it again, or save it with `torch.save` and its default settings."
         ) from error
 
 
@@ -164,6 +168,18 @@ def _of_encoder(module: Any, spare: list[str]) -> list[str]:
         return first in parts or hasattr(module, first) or first.endswith(("_token", "_tokens"))
 
     return list(filter(belongs, spare))
+
+
+def _check_heads(module: nn.Module, prefix: str, found: Tensors, file: str) -> None:
+    """No shape shows the number of heads. MoCo v3 is known by its prefix and fixed positions."""
+    table = found.get("pos_embed")
+    moco = prefix.endswith(("base_encoder.", "momentum_encoder."))
+    small = moco and table is not None and table.shape[-1] == 384 and not table[0, 0].any()
+    if small and any(getattr(part, "num_heads", 12) != 12 for part in module.modules()):
+        raise OodError(
+            f"{file} is MoCo v3's ViT-S, which has 12 attention heads. Use a factory that returns "
+            'timm.create_model("vit_small_patch16_224.dino", num_classes=0, num_heads=12).'
+        )
 
 
 def _is_counter(name: str) -> bool:

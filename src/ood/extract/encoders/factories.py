@@ -30,6 +30,7 @@ _CHOICES = {
 }
 
 
+@torch.no_grad()
 def build(spec: ModelSpec) -> Backbone:
     if factory := factory_of(spec.model):
         module = _from_file(*factory, weights_follow=spec.checkpoint is not None)

@@ -50,6 +50,7 @@ def check_repeatable(module: nn.Module, shape: tuple[int, ...]) -> None:
     """A sample's features must follow from that sample alone."""
     batch = noise((2, *shape[1:]), seed=1)
     batch[1] += 1
+    module(batch.flip(0))  # so that anything left over from a call is of this size, and wrong
     other = copy.deepcopy(module)
     for weight in other.parameters():
         if weight.ndim == 4:

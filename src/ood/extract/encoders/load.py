@@ -36,11 +36,12 @@ class Model(NamedTuple):
 
 def load(spec: ModelSpec) -> Model:
     backbone = _backbone(spec)
-    backbone.module.eval().requires_grad_(False)
+    backbone.module.eval()
+    encoder: dict[str, Any] = {"architecture": backbone.architecture}
     with explaining(f"The weights of {spec.shown} cannot be read"):
         if spec.checkpoint:
             load_checkpoint(backbone.body, spec.checkpoint)
-        encoder = {"architecture": backbone.architecture, "weights": digest(backbone.body)}
+        encoder["weights"] = digest(backbone.body)
     encoder |= backbone.recipe | ({"frames": backbone.frames} if backbone.frames else {})
     pixels = TRANSFORMS[spec.transform] if spec.transform else backbone.pixels
     if spec.checkpoint and not spec.built_in and not spec.transform:
@@ -66,7 +67,8 @@ def load(spec: ModelSpec) -> Model:
 
 def describe(module: nn.Module, encoder: dict[str, Any], pixels: dict[str, Any]) -> Model:
     """Freeze a model, and run it once to learn the size of its features."""
-    module.eval().requires_grad_(False)
+    for weight in module.eval().parameters():
+        weight.requires_grad = False
     with torch.no_grad():
         output = module(noise(input_shape(encoder, pixels)))
     if output.ndim != 2:
