@@ -16,10 +16,15 @@ if TYPE_CHECKING:
     from ood.report.similarity import compare as compare
     from ood.results.predictions import import_predictions as import_predictions
     from ood.results.result import Result as Result
-    from ood.store.find import list_stores as list_stores
+    from ood.store.exporting import export_features as export_features
     from ood.store.find import open_store as open_store
     from ood.store.importing import import_features as import_features
     from ood.store.read import Store as Store
+    from ood.store.removing import remove_stores as remove_stores
+    from ood.store.sharing import list_stores as list_stores
+    from ood.store.sharing import pull as pull
+    from ood.store.sharing import push as push
+    from ood.store.verifying import verify as verify
 
 # Imports are most of a short command's time, so each name loads its module when first used.
 _HOMES = {
@@ -28,12 +33,17 @@ _HOMES = {
     "Store": "store.read",
     "check_data": "extract.api",
     "compare": "report.similarity",
+    "export_features": "store.exporting",
     "extract_features": "extract.api",
     "import_features": "store.importing",
     "import_predictions": "results.predictions",
-    "list_stores": "store.find",
+    "list_stores": "store.sharing",
     "open_store": "store.find",
     "probe": "protocols.api",
+    "pull": "store.sharing",
+    "push": "store.sharing",
+    "remove_stores": "store.removing",
+    "verify": "store.verifying",
 }
 __all__ = list(_HOMES)
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import ood
-from ood.cli import catalog, demo, evaluate, extract, stores
+from ood.cli import catalog, demo, evaluate, extract, sharing, stores
 from ood.cli.output import Notes
 from ood.errors import OodError
 
@@ -27,7 +27,12 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "compare": evaluate.compare,
     "ls": stores.ls,
     "info": stores.info,
+    "verify": sharing.verify,
+    "push": sharing.push,
+    "pull": sharing.pull,
     "import": stores.import_file,
+    "export": stores.export,
+    "rm": stores.rm,
     "catalog": catalog.catalog,
 }
 for name, command in COMMANDS.items():

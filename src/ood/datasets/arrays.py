@@ -6,32 +6,42 @@ import numpy as np
 
 from ood.errors import OodError, some
 
+_ROW = (list, tuple, np.ndarray)
+
 
 def as_features(values: Any) -> np.ndarray:
     """(samples, views, dim), without a copy where `values` is an array."""
-    features = np.asarray(values)
-    if features.dtype.kind not in "fiu" or features.ndim not in (2, 3) or not features.size:
+    try:
+        features = np.asarray(values)
+    except ValueError:
+        raise OodError("features must have the same length in every row.") from None
+    return features.reshape(feature_shape(features.shape, features.dtype))
+
+
+def feature_shape(shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, int, int]:
+    """The samples, views and dim of an array that can be features."""
+    if dtype.kind not in "fiu" or len(shape) not in (2, 3) or not all(shape):
         raise OodError(
             "features must be numbers of shape (samples, dim) or (samples, views, dim), "
-            f"not {features.dtype} of shape {features.shape}."
+            f"not {dtype} of shape {shape}."
         )
-    return features[:, None] if features.ndim == 2 else features
+    return shape[0], shape[1] if len(shape) == 3 else 1, shape[-1]
 
 
 def as_names(values: Any, what: str, rows: int, several: bool = False) -> np.ndarray:
     """Text for each of `rows` samples. With `several`, a sample may have a row of names."""
-    names = np.asarray(values)
-    if names.dtype == object:  # from pandas or polars, where a gap is None or NaN
-        names = np.array(["" if v is None or v != v else v for v in names.ravel()]).reshape(
-            names.shape
-        )
+    names = _as_array(values, what)
+    if names.dtype.kind not in "biufSUT":
+        raise OodError(f"{what} must be names or whole numbers, not {names.dtype}.")
     if names.shape == (rows, 1):
         names = names[:, 0]
     if names.ndim not in ((1, 2) if several else (1,)) or len(names) != rows:
         raise OodError(f"There are {rows:,} samples, but {what} has shape {names.shape}.")
     if names.dtype.kind == "f":
-        if not (np.isfinite(names) & (names == np.round(names))).all():
-            raise OodError(f"{what} must be names or whole numbers; some are fractions or NaN.")
+        if not ((np.abs(names) <= np.float64(2**53)) & (names == np.round(names))).all():
+            raise OodError(
+                f"{what} must be names or whole numbers; some are fractions, huge or NaN."
+            )
         names = names.astype(np.int64)
     if names.ndim == 2 and names.dtype.kind in "biu":
         if not np.isin(names, (0, 1)).all():
@@ -47,10 +57,46 @@ def as_unique_ids(values: Any, rows: int) -> np.ndarray:
     if values is None:
         return np.strings.zfill(np.arange(rows).astype(f"U{len(str(rows))}"), len(str(rows)))
     ids = as_names(values, "ids", rows)
+    if (ids == "").any():
+        raise OodError(f"Every sample needs an id; row {np.argmax(ids == '')} has none.")
     distinct, counts = np.unique(ids, return_counts=True)
     if len(distinct) < rows:
         raise OodError(f"ids must be unique; these repeat: {some(distinct[counts > 1])}.")
     return ids
+
+
+def _as_array(values: Any, what: str) -> np.ndarray:
+    """Lists of unequal length are padded. A gap, which is None or NaN among objects, becomes ""."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        array = np.fromiter(values, object)
+    if array.dtype != object or not array.ndim:
+        return array
+    cells = array.ravel().tolist()
+    if any(isinstance(cell, _ROW) for cell in cells):
+        lists = [list(cell) if isinstance(cell, _ROW) else [cell] for cell in cells]
+        width = max(2, *map(len, lists))
+        if all(len(row) == width for row in lists):
+            return np.array(lists)
+        cells = [cell for row in lists for cell in row + [None] * (width - len(row))]
+        return np.array([_name(cell, what) for cell in cells]).reshape(len(lists), width)
+    return np.array([_name(cell, what) for cell in cells], str).reshape(array.shape)
+
+
+def _name(cell: Any, what: str) -> str:
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, bytes):
+        return cell.decode("utf-8", "backslashreplace")
+    if isinstance(cell, float | np.floating):
+        if cell != cell or cell.is_integer():
+            return "" if cell != cell else str(int(cell))
+    elif isinstance(cell, int | np.integer | np.bool_):
+        return str(cell)
+    elif cell is None or str(cell) == "<NA>":  # pandas has a gap of its own
+        return ""
+    raise OodError(f"{what} must be names or whole numbers, not {cell!r:.40}.")
 
 
 def _from_indicators(marks: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from ood.digests import checksum, file_checksum, fingerprint
 from ood.errors import OodError
 from ood.store import arrays, manifest
 from ood.store.header import Header, Subject
+from ood.store.places import discard as discard
 from ood.workspace import Workspace, replacing
 
 _TEXT = np.dtypes.StringDType()
@@ -179,16 +180,6 @@ class Draft:
     @cached_property
     def _features(self) -> Any:
         return arrays.writable(self.path, self.header, "features")
-
-
-def discard(path: Path) -> None:
-    """Remove a store; it vanishes at once, however long its files take to delete."""
-    doomed = path.with_name(f".{uuid.uuid4().hex}.partial")
-    path.rename(doomed)
-    if doomed.is_symlink():
-        doomed.unlink()
-    else:
-        shutil.rmtree(doomed)
 
 
 def _label_array(labels: Sequence[Label]) -> np.ndarray:

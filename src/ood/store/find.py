@@ -12,6 +12,7 @@ from ood.presets import resolve
 from ood.store import lineage
 from ood.store.header import Header, stem
 from ood.store.read import Store
+from ood.store.urls import public
 from ood.store.variants import is_plain, variants
 from ood.workspace import OneOrMany, PathLike, Workspace, many
 
@@ -64,7 +65,7 @@ class Shelf:
             if len(found) == 1 and len(str(name)) >= 4:
                 return found[0]
         raise OodError(
-            f"{name} is neither a store's folder nor the id of one store in "
+            f"{public(name)} is neither a store's folder nor the id of one store in "
             f"{self.workspace.path}. `ood ls` lists them."
         )
 
@@ -145,11 +146,22 @@ class Shelf:
 def matches(
     header: Header, model: OneOrMany[str], dataset: OneOrMany[PathLike], split: OneOrMany[str]
 ) -> bool:
+    return names_match(vars(header), model, dataset, split)
+
+
+def names_match(
+    store: Mapping[str, Any],
+    model: OneOrMany[str] = None,
+    dataset: OneOrMany[PathLike] = None,
+    split: OneOrMany[str] = None,
+) -> bool:
+    """`store` is a header's fields, or what a result keeps of them."""
     datasets = {name for one in many(dataset) for name in (str(one), dataset_name(one))}
+    models = (m == store["model"] or resolve(m) == store.get("model_id") for m in many(model))
     return (
-        (not model or any(m == header.model or resolve(m) == header.model_id for m in many(model)))
-        and (not datasets or header.dataset in datasets)
-        and (not split or header.split in many(split))
+        (not model or any(models))
+        and (not datasets or store["dataset"] in datasets)
+        and (not split or store["split"] in many(split))
     )
 
 
@@ -178,25 +190,7 @@ def open_store(
     found = [shelf.named(path)] if path is not None else shelf.select(model, dataset, split)
     if len(found) > 1:
         raise OodError(f"{len(found)} stores match; open one by its id:\n{describe(found)}")
+    if not matches(found[0].header, model, dataset, split):
+        raise OodError(f"{path} is {found[0].header.title}, which the filters given do not match.")
     found[0].require_complete()
     return found[0]
-
-
-def list_stores(
-    *,
-    model: OneOrMany[str] = None,
-    dataset: OneOrMany[PathLike] = None,
-    split: OneOrMany[str] = None,
-    superseded: bool = False,
-    workspace: PathLike | None = None,
-) -> list[dict[str, Any]]:
-    """A row for each store, as `ood ls --json` prints them. `superseded` adds older revisions."""
-    shelf = Shelf(Workspace.at(workspace))
-    for problem in shelf.unreadable.values():
-        log.warning("%s", problem)
-    stores = shelf.matching(model, dataset, split, superseded)
-    current = {store.path for store in shelf.current}
-    return [
-        {**store.summary(), "variant": note, "superseded": store.path not in current}
-        for store, note in zip(stores, variants([store.header for store in stores]), strict=True)
-    ]

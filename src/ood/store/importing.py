@@ -1,22 +1,29 @@
 """Features computed elsewhere, made into a store."""
 
-import uuid
+import logging
+import os
+import shutil
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 import xxhash
-from numpy.lib.npyio import NpzFile
 
-from ood.datasets.arrays import as_features, as_names, as_unique_ids
+from ood.datasets.arrays import as_names, as_unique_ids, feature_shape
+from ood.datasets.samples import Label
 from ood.errors import OodError, some
+from ood.progress import progress
+from ood.store import sources
 from ood.store.claims import Claim
-from ood.store.draft import Draft, Table, discard
-from ood.store.header import Subject
+from ood.store.draft import Draft, Table
+from ood.store.header import Subject, within_limit
+from ood.store.labelling import columns_from
+from ood.store.places import staging
 from ood.store.read import Store
 from ood.store.revisions import publish
 from ood.workspace import PathLike, Workspace
+
+log = logging.getLogger("ood")
 
 _CHUNK_BYTES = 1 << 21
 
@@ -27,93 +34,96 @@ def import_features(
     model: str,
     dataset: str,
     split: str = "all",
+    labels: PathLike | None = None,
+    key: str | None = None,
     workspace: PathLike | None = None,
 ) -> Store:
-    """Make a store from an `.npz` with `features`, `labels` and optional `ids` and `groups`.
+    """Make a store from an `.npz`, `.npy`, `.pt`, `.safetensors` or `.parquet` file.
 
-    `features` is (samples, dim) or (samples, views, dim). `labels` holds a name or a whole number
-    for each sample, or for multi-label data a (samples, most labels) array of names padded with "".
+    The file holds `features` (or what `key` names), of shape (samples, dim) or (samples, views,
+    dim), and optionally `labels`, `ids` and `groups`. A label is a name or a whole number;
+    multi-label data has a (samples, most labels) array of names padded with "". The argument
+    `labels` names a table with the columns `label[,id,path,group,split]`, or an `.npy` file.
     """
-    path = Path(file).expanduser()
-    columns = _read_npz(path)
-    return store_arrays(Workspace.at(workspace), path, model, dataset, split, **columns)
-
-
-def store_arrays(
-    workspace: Workspace,
-    origin: Path,
-    model: str,
-    dataset: str,
-    split: str,
-    features: Any,
-    labels: Any,
-    ids: Any = None,
-    groups: Any = None,
-) -> Store:
     if not (model.strip() and dataset.strip() and split.strip()):
         raise OodError("The model, dataset and split need names that are not empty.")
-    features = as_features(features)
-    rows, views, dim = features.shape
-    names = as_names(labels, "labels", rows, several=True).tolist()
-    table = Table(
-        as_unique_ids(ids, rows).tolist(),
-        {"label": [tuple(filter(None, n)) if isinstance(n, list) else n for n in names]},
-        [""] * rows if groups is None else as_names(groups, "groups", rows).tolist(),
-    )
-    subject = Subject(
-        model=model,
-        model_id=model,
-        dataset=dataset,
-        split=split,
-        source=dataset,
-        recipe={"imported": {"model": model, "dim": dim}},
-        generated_ids=ids is None,
-    )
-    chunk_rows = min(rows, max(1, _CHUNK_BYTES // (4 * views * dim)))
-    draft = Draft.create(
-        workspace,
-        workspace.stores / subject.folder(uuid.uuid4().hex),
-        subject,
-        table,
-        precision=None,
-        made_with={},
-        views=views,
-        dim=dim,
-        chunk_rows=chunk_rows,
-    )
-    try:
-        for chunk in range(draft.header.chunks):
-            span = draft.header.span(chunk)
-            with np.errstate(over="ignore"):
-                block = np.ascontiguousarray(features[span], np.float32)
-            if len(bad := np.flatnonzero(~np.isfinite(block).all(axis=(1, 2)))):
-                raise OodError(
-                    f"{origin}: features must be finite in float32, and are not in row "
-                    f"{some(bad + span.start)}."
+    path, home = Path(file).expanduser(), Workspace.at(workspace)
+    with sources.opened(path, key) as source:
+        rows, views, dim = feature_shape(source.shape, source.dtype)
+        for what, size in (("samples", rows), ("views", views), ("dim", dim)):
+            within_limit(what, size, path)
+        table, generated_ids = _table(path, source.columns, rows, labels, split)
+        subject = Subject(
+            model=model,
+            model_id=model,
+            dataset=dataset,
+            split=split,
+            source=dataset,
+            recipe={"imported": {"model": model, "dim": dim}},
+            generated_ids=generated_ids,
+        )
+        chunk_rows = min(rows, max(1, _CHUNK_BYTES // (4 * views * dim)))
+        layout = {"views": views, "dim": dim, "chunk_rows": chunk_rows}
+        with staging(home.stores / subject.folder(subject.key)) as stage:
+            folder = stage / "store"
+            shutil.rmtree(folder, ignore_errors=True)  # left by an import that was killed
+            try:
+                draft = Draft.create(
+                    home, folder, subject, table, precision=None, made_with={}, **layout
                 )
-            digests = [xxhash.xxh3_64_intdigest(row) or 1 for row in block]
-            draft.write(chunk, block, digests, [""] * len(block))
-        store = publish(draft, Claim(str(origin.resolve()), "", np.zeros(0, np.uint64)))
-    finally:
-        if draft.open:
-            discard(draft.path)
+                del table
+                _fill(draft, source, path)
+                store = publish(draft, Claim(str(path.resolve()), "", np.zeros(0, np.uint64)))
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
     assert store is not None
     return store
 
 
-def _read_npz(path: Path) -> dict[str, np.ndarray]:
-    if not path.is_file():
-        raise OodError(f"{path} does not exist.")
-    try:
-        with path.open("rb") as file, NpzFile(file) as saved:
-            if missing := [key for key in ("features", "labels") if key not in saved]:
-                raise OodError(f"{path} has no array {missing[0]!r}; it has: {some(saved)}.")
-            return {
-                key: saved[key] for key in ("features", "labels", "ids", "groups") if key in saved
-            }
-    except OodError:
-        raise
-    except (ValueError, EOFError, BadZipFile) as error:
-        pickled = "allow_pickle" in str(error)
-        hint = "it holds Python objects; save text as `array.astype(str)`" if pickled else error
-        raise OodError(f"{path} cannot be read as an .npz file: {hint}.") from None
+def _table(
+    path: Path, columns: dict[str, Any], rows: int, manifest: PathLike | None, split: str
+) -> tuple[Table, bool]:
+    """The sample table, and whether its ids are just row numbers. `columns` is emptied."""
+    if np.any(columns.pop("generated_ids", False)):  # as `ood export` marks them
+        columns.pop("ids", None)
+    if manifest is not None:
+        ids = as_unique_ids(columns["ids"], rows).tolist() if "ids" in columns else None
+        columns |= columns_from(Path(manifest).expanduser(), split, rows, ids)
+    if "labels" not in columns:
+        raise OodError(f"{path} has no array 'labels'. Name a table of them with --labels.")
+    named = {"label": "labels"} | {
+        name.removeprefix(sources.EXTRA_LABELS): name
+        for name in columns
+        if name.startswith(sources.EXTRA_LABELS)
+    }
+    ids, groups = columns.pop("ids", None), columns.pop("groups", None)
+    table = Table(
+        as_unique_ids(ids, rows).tolist(),
+        {column: _labels(columns.pop(name), name, rows) for column, name in named.items()},
+        [""] * rows if groups is None else as_names(groups, "groups", rows).tolist(),
+    )
+    if any(id.startswith(f"{Path.home()}{os.sep}") for id in table.ids[:1]):
+        log.warning("The ids in %s name your home folder, and will be shared with the store.", path)
+    return table, ids is None
+
+
+def _labels(values: Any, what: str, rows: int) -> list[Label]:
+    names = as_names(values, what, rows, several=True).tolist()
+    return [tuple(filter(None, one)) if isinstance(one, list) else one for one in names]
+
+
+def _fill(draft: Draft, source: sources.Source, path: Path) -> None:
+    header = draft.header
+    with progress(header.title, header.rows, "samples") as advance:
+        for chunk, values in enumerate(source.blocks(header.chunk_rows)):
+            with np.errstate(over="ignore"):
+                block = np.ascontiguousarray(values, np.float32)
+            block = block.reshape(-1, header.views, header.dim)
+            if len(bad := np.flatnonzero(~np.isfinite(block).all(axis=(1, 2)))):
+                raise OodError(
+                    f"{path}: features must be finite in float32, and are not in row "
+                    f"{some(bad + header.span(chunk).start)}."
+                )
+            digests = [xxhash.xxh3_64_intdigest(row.data) or 1 for row in block]
+            draft.write(chunk, block, digests, [""] * len(block))
+            advance(len(block))

@@ -6,14 +6,14 @@ one store. Files are named relative to the place, with `/` between the parts.
 
 import os
 import shutil
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from ood.errors import OodError
-from ood.store.draft import discard
 from ood.workspace import replacing
 
 
@@ -24,6 +24,7 @@ def join(folder: str, name: str) -> str:
 class Place(ABC):
     shown: str  # for messages: it holds no credentials
     near = True  # whether files can be read back at little cost
+    builds_in_place = False  # whether a store without its header may just be on its way
     workers = 4
 
     def show(self, name: str) -> str:
@@ -70,13 +71,15 @@ class Place(ABC):
 class Folder(Place):
     """No link inside a store is followed, and none is written through."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.shown = path, str(path)
+    def __init__(self, path: Path, loose: bool = False) -> None:
+        """With `loose`, stores may also lie directly in the folder, as they do in `stores/`."""
+        self.path, self.shown, self._loose = path, str(path), loose
 
     def stores(self) -> list[str]:
         if (self.path / "zarr.json").exists() or (self.path / "features/zarr.json").exists():
             return [""]
-        found = [*self.path.glob("stores/[!.]*.zarr"), *self.path.glob("[!.]*.zarr")]
+        loose = self._loose and not (self.path / "stores").is_dir()
+        found = self.path.glob("[!.]*.zarr" if loose else "stores/[!.]*.zarr")
         return sorted(path.relative_to(self.path).as_posix() for path in found)
 
     def results(self) -> dict[str, int]:
@@ -120,7 +123,7 @@ class Folder(Place):
     def _link(self, name: str) -> Path | None:
         """The first symbolic link on the way to a file, below its store's folder."""
         parts = name.split("/")
-        first = 2 if parts[0] == "stores" else 1 if parts[0] == "results" else 0
+        first = {"stores": 2, "results": 1}.get(parts[0], int(parts[0].endswith(".zarr")))
         steps = (self.path.joinpath(*parts[: n + 1]) for n in range(first, len(parts)))
         return next((step for step in steps if step.is_symlink()), None)
 
@@ -130,6 +133,16 @@ class Folder(Place):
             link.unlink(missing_ok=True)
         with replacing(self.path / name) as scratch:
             yield scratch
+
+
+def discard(path: Path) -> None:
+    """Remove a store; it vanishes at once, however long its files take to delete."""
+    doomed = path.with_name(f".{uuid.uuid4().hex}.partial")
+    path.rename(doomed)
+    if doomed.is_symlink():
+        doomed.unlink()
+    else:
+        shutil.rmtree(doomed)
 
 
 def free_bytes(path: Path) -> int:
@@ -142,14 +155,21 @@ def staging(target: Path) -> Iterator[Path]:
     from filelock import FileLock
 
     stage = target.with_name(f".{target.name}.incoming")
-    if stage.is_symlink() or (stage / "store").is_symlink():
-        raise OodError(f"{stage} holds a symbolic link where a folder should be; remove it.")
-    stage.mkdir(parents=True, exist_ok=True)
-    with FileLock(stage / "lock", mode=0o666):
-        try:
-            yield stage
-        except BaseException:
-            if all(path.name == "lock" for path in stage.iterdir()):
-                shutil.rmtree(stage, ignore_errors=True)
-            raise
-        shutil.rmtree(stage, ignore_errors=True)
+    links = (stage, stage / "lock", stage / "store", stage / "zip")
+    if stage.is_file() or any(path.is_symlink() for path in links):
+        raise OodError(f"{stage} should be a plain folder, without links; remove it.")
+    lock = FileLock(stage / "lock", mode=0o666)
+    while not lock.is_locked:
+        stage.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError, FileExistsError):  # its last user has just removed it
+            stage.mkdir(exist_ok=True)
+            lock.acquire()
+    done = False
+    try:
+        yield stage
+        done = True
+    finally:
+        with suppress(OSError):
+            if done or all(path.name == "lock" for path in stage.iterdir()):
+                discard(stage)
+        lock.release()

@@ -1,10 +1,10 @@
 """A store, opened for reading."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from ood.errors import OodError, unknown
 from ood.store import arrays, manifest
 from ood.store.header import Header
 
+T = TypeVar("T")
+R = TypeVar("R")
 _READERS = 4
 
 
@@ -111,11 +113,24 @@ class Store:
                 block = arrays.read_chunk(self.path, header, chunk, expected)
                 block = block[np.flatnonzero(wanted[span])]
                 place[...] = block.mean(axis=1, keepdims=True) if average else block
-            if not np.isfinite(place).all():
-                raise arrays.damaged(self.path, arrays.chunk_file(chunk), "holds NaN or infinity")
+            self._require_finite(place, chunk)
 
-        _in_parallel(read_chunk, range(header.chunks))
+        in_parallel(read_chunk, range(header.chunks), _READERS)
         return out[:, 0] if average else out
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """`features` in order, a chunk at a time, for a store that does not fit in memory."""
+        header, readable = self.header, self._readable
+        for chunk in range(header.chunks):
+            expected = header.files[arrays.chunk_file(chunk)]
+            block = arrays.read_chunk(self.path, header, chunk, expected)
+            if len(block := block[np.flatnonzero(readable[header.span(chunk)])]):
+                self._require_finite(block, chunk)
+                yield block
+
+    def _require_finite(self, block: np.ndarray, chunk: int) -> None:
+        if not np.isfinite(block).all():
+            raise arrays.damaged(self.path, arrays.chunk_file(chunk), "holds NaN or infinity")
 
     def damage(self) -> list[str]:
         """Each file that is missing or altered. An empty list means that the store is sound."""
@@ -127,7 +142,8 @@ class Store:
             sound = file_checksum(self.path / name) == self.header.files.get(name)
             return None if sound else f"{name} does not match its checksum"
 
-        return [text for text in _in_parallel(check, arrays.expected_files(self.header)) if text]
+        found = in_parallel(check, arrays.expected_files(self.header), _READERS)
+        return [text for text in found if text]
 
     def require_complete(self) -> None:
         if not self.complete:
@@ -200,6 +216,7 @@ def summarise(header: Header, path: str) -> dict[str, Any]:
     }
 
 
-def _in_parallel(work: Callable[[Any], Any], items: Any) -> list[Any]:
-    with ThreadPoolExecutor(_READERS) as pool:
+def in_parallel(work: Callable[[T], R], items: Iterable[T], workers: int) -> list[R]:
+    """The first failure, or Ctrl-C, drops the work that has not begun."""
+    with ThreadPoolExecutor(workers) as pool:
         return list(pool.map(work, items))

@@ -8,10 +8,10 @@ from ood.digests import file_checksum
 from ood.errors import DamagedError
 from ood.store import arrays, claims, lineage
 from ood.store.claims import Claim
-from ood.store.draft import Draft, discard
+from ood.store.draft import Draft
 from ood.store.find import Shelf
 from ood.store.header import Header, stem
-from ood.store.places import Folder
+from ood.store.places import Folder, discard
 from ood.store.read import Store
 from ood.workspace import Workspace
 
