@@ -14,10 +14,11 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.common import enlarged, eurosat_features, report, timed
 from ood.probes.episodes import draw_episodes
-from ood.probes.fewshot import CLASSIFIERS, predict_episodes
+from ood.probes.fewshot import predict_episodes
 from tests.references.fewshot import predict_in_a_loop
 
 EPISODES, ROWS, SHOTS = 600, 27_000, (5, 20, 50)
+GRID, OTHERS = ("proto", "nn", "cc", "lr", "svm-ovo", "lc"), ("ridge", "svm-ovr")
 GRID_TARGET = 50
 TARGETS = {
     ("lr", 5): 20,
@@ -42,7 +43,7 @@ def time_loop(features, episodes, name, seconds):
         torch.set_num_threads(default)
         return took / first, predictions
 
-    trials = {n: run(n, 1 if name == "lc" else 10)[0] for n in {1, os.cpu_count()}}
+    trials = {n: run(n, 1 if name in ("lc", "svm-ovr") else 10)[0] for n in {1, os.cpu_count()}}
     threads = min(trials, key=trials.get)
     each, predictions = run(threads, int(np.clip(seconds / trials[threads], 2, EPISODES)))
     return each * EPISODES, predictions, threads
@@ -55,26 +56,27 @@ def main():
 
     features, labels = enlarged(*eurosat_features(), ROWS)
     ids = np.arange(ROWS).astype(str)
-    for name in CLASSIFIERS:  # so that no trial pays for a first call's imports
+    for name in GRID + OTHERS:  # so that no trial pays for a first call's imports
         predict_in_a_loop(features, draw_episodes(ids, labels, None, episodes=1), name)
     print(f"{EPISODES} 5-way episodes on {ROWS:,} x {features.shape[1]} features")
 
     grid = loops = 0
     for shots in SHOTS:
         episodes = draw_episodes(ids, labels, None, shots=shots, episodes=EPISODES)
-        took, together = timed(partial(predict_episodes, features, episodes, list(CLASSIFIERS)))
+        took, together = timed(partial(predict_episodes, features, episodes, GRID))
         grid += took
-        for name, in_grid in zip(CLASSIFIERS, together, strict=True):
+        for name in GRID + OTHERS:
             alone = partial(predict_episodes, features, episodes, [name])
             ours, (predictions,) = timed(alone, repeats=3 if shots == 5 else 1)
-            np.testing.assert_array_equal(predictions, in_grid)
             loop, expected, threads = time_loop(features, episodes, name, seconds)
-            loops += loop
+            if name in GRID:
+                np.testing.assert_array_equal(predictions, together[GRID.index(name)])
+                loops += loop
             ran = len(expected)
             note = f"agree {np.mean(predictions[:ran] == expected):.2%}; loop: {threads} thread(s)"
             note += f", scaled from {ran} episodes" if ran < EPISODES else ""
             report(f"{name}, {shots}-shot", ours, loop, "loop", TARGETS.get((name, shots)), note)
-    report("all six at 5, 20 and 50 shots", grid, loops, "loops above", GRID_TARGET)
+    report("the first six at 5, 20 and 50 shots", grid, loops, "loops above", GRID_TARGET)
 
 
 if __name__ == "__main__":

@@ -3,11 +3,10 @@ from itertools import product
 
 import numpy as np
 import pytest
-from scipy.stats import chisquare
+from scipy.stats import beta, chisquare, kstest
 
 from ood.errors import OodError
-from ood.probes import episodes as module
-from ood.probes.episodes import draw_episodes
+from ood.probes.episodes import draw, draw_episodes, randomness, sampler
 
 
 def samples(classes):
@@ -32,7 +31,7 @@ def from_counts(counts):
     )
 
 
-def assert_valid(drawn, ids, labels, groups):
+def assert_valid(drawn, ids, labels, groups, balanced=True):
     names = drawn.class_names[drawn.classes]
     assert (labels[drawn.support] == names[..., None]).all()
     assert (labels[drawn.query] == np.take_along_axis(names, drawn.truth, axis=1)).all()
@@ -43,7 +42,8 @@ def assert_valid(drawn, ids, labels, groups):
         assert len(set(classes)) == len(classes)
         assert len({*support.ravel(), *query}) == support.size + query.size
         assert set(groups[support.ravel()]).isdisjoint(groups[query])
-        assert (np.bincount(truth) == drawn.queries).all()
+        assert len(truth) == len(classes) * drawn.queries
+        assert not balanced or (np.bincount(truth) == drawn.queries).all()
 
 
 rng = np.random.default_rng(0)
@@ -80,7 +80,8 @@ def test_row_order_run_length_and_block_size_change_nothing(layout, monkeypatch)
     ids = layout[0]
     long = draw_episodes(*layout, episodes=80)
     order = np.random.default_rng(1).permutation(len(ids))
-    monkeypatch.setattr(module, "_BLOCK", 700)
+    monkeypatch.setattr(draw, "BLOCK", 700)
+    monkeypatch.setattr(sampler, "BLOCK", 700)
     short = draw_episodes(*(column[order] for column in layout), episodes=30)
     assert (ids[order][short.support] == ids[long.support[:30]]).all()
     assert (ids[order][short.query] == ids[long.query[:30]]).all()
@@ -89,7 +90,7 @@ def test_row_order_run_length_and_block_size_change_nothing(layout, monkeypatch)
 
 def test_known_draws():
     # SplitMix64's published first output for seed 0.
-    assert module._hash(np.zeros(1, np.uint64), 0)[0] == 0xE220A8397B1DCDAF
+    assert randomness.mix(np.zeros(1, np.uint64), 0)[0] == 0xE220A8397B1DCDAF
     plain = draw_episodes(*ungrouped([9, 9, 9]), ways=2, shots=2, queries=1, episodes=2)
     assert (plain.support.tolist(), plain.query.tolist()) == (
         [[[8, 4], [13, 9]], [[7, 2], [22, 19]]],
@@ -194,6 +195,7 @@ def test_classes_that_cannot_meet():
         ({"seed": 2**64}, "seed must"),
         ({"episodes": 10**9}, "limit"),
         ({"shots": 1500}, "limit"),
+        *(({"imbalance": bad}, "imbalance must") for bad in (0, -2, np.nan, np.inf, "2", True)),
     ],
 )
 def test_bad_settings(settings, message):
@@ -226,6 +228,80 @@ def test_mimetics(real_data, ways):
 
 
 def test_a_search_that_runs_out_says_so(monkeypatch):
-    monkeypatch.setattr(module, "_SEARCH_STEPS", (0,))
+    monkeypatch.setattr(sampler, "_SEARCH_STEPS", (0,))
     with pytest.raises(OodError, match="search found none"):
         draw_episodes(*LAYOUTS["one exact split"], queries=15)
+
+
+def query_counts(drawn):
+    return (drawn.truth[..., None] == np.arange(drawn.classes.shape[1])).sum(axis=1)
+
+
+def test_uneven_episodes_are_valid_and_keep_the_balanced_support(layout, monkeypatch):
+    monkeypatch.setattr(draw, "MOST_MOVED", 1)
+    drawn = draw_episodes(*layout, episodes=60, imbalance=2)
+    assert_valid(drawn, *layout, balanced=False)
+    assert (drawn.support == draw_episodes(*layout, episodes=60).support).all()
+
+    ids = layout[0]
+    order = np.random.default_rng(1).permutation(len(ids))
+    monkeypatch.setattr(draw, "BLOCK", 2000)
+    short = draw_episodes(*(column[order] for column in layout), episodes=25, imbalance=2)
+    assert (ids[order][short.query] == ids[drawn.query[:25]]).all()
+
+
+@pytest.mark.parametrize("concentration", [0.05, 0.5, 2, 300, 1e6])
+def test_shares_are_dirichlet(concentration):
+    keys = randomness.mix(np.ones(1, np.uint64), np.arange(40_000)).reshape(-1, 5)
+    weights = randomness.gamma_weights(keys, concentration)
+    shares = weights / weights.sum(axis=1, keepdims=True)
+    assert kstest(shares[:, 0], beta(concentration, 4 * concentration).cdf).pvalue > 1e-3
+
+
+def test_counts_follow_the_shares():
+    data = ungrouped([80] * 6)
+    drawn = draw_episodes(*data, episodes=3000, imbalance=2)
+    counts = query_counts(drawn)
+    assert drawn.capped == 0 and counts.min() == 0
+    assert counts.mean(axis=0) == pytest.approx(15, abs=0.6)
+    assert counts.std() == pytest.approx(75 * beta(2, 8).std(), rel=0.02)
+    assert (query_counts(draw_episodes(*data, episodes=50, imbalance=1e6)) == 15).all()
+    assert (query_counts(draw_episodes(*data, imbalance=0.01)).max(axis=1) == 75).mean() > 0.7
+
+
+def test_uneven_queries_are_uniform_outside_the_supports_groups():
+    ids, labels, groups = from_counts(np.full((2, 8), 3))
+    drawn = draw_episodes(ids, labels, groups, ways=2, shots=2, queries=3, imbalance=1)
+    assert len(np.unique(drawn.query)) == 48
+    assert chisquare(np.bincount(drawn.query.ravel())).pvalue > 1e-3
+
+
+def test_known_uneven_draw():
+    drawn = draw_episodes(*ungrouped([9, 9]), ways=2, shots=1, queries=3, episodes=3, imbalance=2)
+    assert (drawn.query.tolist(), drawn.truth.tolist()) == (
+        [[15, 9, 10, 11, 1, 3], [3, 0, 10, 9, 12, 14], [13, 12, 11, 0, 8, 2]],
+        [[0, 0, 0, 0, 1, 1], [0, 0, 1, 1, 1, 1], [0, 0, 0, 1, 1, 1]],
+    )
+
+
+def test_a_small_class_gives_all_it_has_and_the_others_the_rest():
+    settings = {"queries": 15, "episodes": 300, "imbalance": 2}
+    wanted = query_counts(draw_episodes(*ungrouped([80] * 5), **settings))
+    drawn = draw_episodes(*ungrouped([25, 80, 80, 80, 80]), **settings)
+    counts, small = query_counts(drawn), drawn.classes == 0
+    over = wanted[small] > 20
+    assert drawn.capped == over.sum() > 30
+    assert (counts[small][over] == 20).all() and (counts[~over] == wanted[~over]).all()
+    others, asked = (each[~small].reshape(-1, 4)[over] for each in (counts, wanted))
+    assert np.abs(others - 55 * asked / asked.sum(axis=1, keepdims=True)).max() < 2.5
+
+
+def test_classes_too_small_to_be_uneven():
+    data = ungrouped([20] * 6)
+    with pytest.raises(OodError, match=r"imbalance 2 .*c00 has 20.*fewer queries"):
+        draw_episodes(*data, queries=15, imbalance=2)
+    drawn = draw_episodes(*data, imbalance=2)
+    assert 5 <= drawn.queries <= 9
+    assert query_counts(drawn).std() > 0.85 * 5 * drawn.queries * beta(2, 8).std()
+    with pytest.raises(OodError, match="fewer shots"):
+        draw_episodes(*ungrouped([6] * 6), imbalance=2)

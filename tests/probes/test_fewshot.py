@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from ood.errors import OodError
 from ood.probes.episodes import draw_episodes
-from ood.probes.fewshot import CLASSIFIERS, logistic, predict, predict_episodes
+from ood.probes.fewshot import CLASSIFIERS, logistic, ovr, predict, predict_episodes
 from ood.probes.fewshot.sgd import batch_orders, initial_weights
 from tests.references.fewshot import predict_in_a_loop
 
@@ -29,9 +30,10 @@ def overlapping(dim=96):
     return ((rows + 0.3) * rng.uniform(0.2, 1.5, dim)).astype(np.float32)
 
 
-def draw(ways=5, shots=5, episodes=12):
+def draw(ways=5, shots=5, episodes=12, **settings):
     ids = np.arange(len(LABELS)).astype(str)
-    return draw_episodes(ids, LABELS.astype(str), None, ways=ways, shots=shots, episodes=episodes)
+    settings |= {"ways": ways, "shots": shots, "episodes": episodes}
+    return draw_episodes(ids, LABELS.astype(str), None, **settings)
 
 
 X = overlapping()
@@ -43,6 +45,9 @@ CASES = {
     "2-way 1-shot": (X, draw(ways=2, shots=1, episodes=40)),
     "20-way": (X, draw(ways=20, shots=2, episodes=4)),
     "50-shot 384-d": (overlapping(384), draw(shots=50, episodes=4)),
+    "2048-d": (overlapping(2048), draw(episodes=2)),
+    "uneven queries": (X, draw(imbalance=0.8)),
+    "one query a way": (X, draw(ways=2, queries=1)),
     "support a little over dim": (overlapping(30), draw(shots=20)),
     "not separable": (overlapping(3), draw(shots=10)),
     "sparse": (np.maximum(X - 1, 0), draw()),
@@ -54,6 +59,15 @@ CASES = {
     "large offset": (X + 300, draw()),
     "large scale": (X * 1e6, draw()),
     "tiny scale": (X * 1e-25, draw()),
+}
+MILDER = {
+    # Training is chaotic at the full offset: torch disagrees with itself across precisions.
+    ("lc", "large offset"): X + 1,
+    ("tim", "large offset"): X + 1,
+    ("svm-ovr", "large scale"): X * 1e4,  # its limit
+    # Where all ways tie, rounding picks the winner. These have equal rows within each class.
+    **{(name, "all rows equal"): X[ROW // 70] for name in ("svm-ovr", "ridge", "bd-cspn")},
+    ("svm-ovr", "tiny scale"): X * 1e-3,
 }
 
 
@@ -68,14 +82,28 @@ def two_threads():
 def test_agrees_with_the_plain_loop(name, case):
     features, episodes = CASES[case]
     first = (2 if episodes.support[0].size <= 10 else 1) if name == "lc" else None
-    if (name, case) == ("lc", "large offset"):
-        # At this size SGD is chaotic and torch disagrees with itself across precisions.
-        features = X + 1
+    if name in ("tim", "pt-map") or (name, case) == ("svm-ovr", "50-shot 384-d"):
+        episodes = replace(episodes, support=episodes.support[:2], query=episodes.query[:2])
+    features = MILDER.get((name, case), features)
     (predictions,) = predict_episodes(features, episodes, [name], seed=3)
     with threadpool_limits(1):
         expected = predict_in_a_loop(features, episodes, name, seed=3, first=first, exact=True)
-    assert predictions.shape == episodes.truth.shape
+    assert predictions.shape == episodes.query.shape
     assert np.mean(predictions[:first] == expected) >= 0.998
+
+
+@pytest.mark.parametrize("case", ["5-way 5-shot", "2-way", "not separable", "sparse"])
+def test_svm_ovr_is_linear_svc(case):
+    (predictions,) = predict_episodes(*CASES[case], ["svm-ovr"])
+    assert np.mean(predictions == predict_in_a_loop(*CASES[case], "svm-ovr")) >= 0.998
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("value", [0, 1, -1])
+def test_equal_rows_score_by_chance(value):
+    episodes = draw(episodes=3)
+    for predictions in predict_episodes(np.full_like(X, value), episodes, NAMES):
+        assert np.mean(predictions == episodes.truth) == pytest.approx(0.2, abs=0.08)
 
 
 def test_the_data_tells_the_classifiers_apart():
@@ -96,10 +124,18 @@ def test_svm_settles_without_libsvm_on_wide_features(monkeypatch):
         assert np.mean(predictions == episodes.truth) > 0.3
 
 
-def test_lr_says_when_it_has_not_converged(monkeypatch):
-    monkeypatch.setattr(logistic, "_MOST_STEPS", 2)
+@pytest.mark.parametrize(("name", "solver"), [("lr", logistic), ("svm-ovr", ovr)])
+def test_a_solver_says_when_it_has_not_converged(name, solver, monkeypatch):
+    monkeypatch.setattr(solver, "_MOST_STEPS", 2)
     with pytest.raises(OodError, match="did not converge"):
-        predict_episodes(X, draw(), ["lr"])
+        predict_episodes(X, draw(), [name])
+
+
+@pytest.mark.parametrize("case", ["5-way 5-shot", "not separable", "support a little over dim"])
+def test_svm_ovr_reaches_the_same_optimum_by_short_steps(case, monkeypatch):
+    expected = predict_episodes(*CASES[case], ["svm-ovr"])
+    monkeypatch.setattr(ovr, "_WHOLE_STEPS", 0)
+    assert_array_equal(predict_episodes(*CASES[case], ["svm-ovr"]), expected)
 
 
 @pytest.mark.parametrize("case", ["5-way 5-shot", "not separable", "large offset", "20-way"])
@@ -169,6 +205,7 @@ def test_a_row_that_is_not_finite_is_named(classifier, value):
         (X[:, None], ["proto"], "shape"),
         (X[:, :0], ["proto"], "shape"),
         (X * 1e25, ["lc"], "overflow"),
+        (X * 1e6, ["svm-ovr"], "Scale them down"),
     ],
 )
 def test_bad_requests(features, classifiers, message):

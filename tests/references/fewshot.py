@@ -3,10 +3,13 @@
 from functools import partial
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from scipy.optimize import nnls
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from sklearn.svm import SVC, LinearSVC
 
 from ood.probes.fewshot.sgd import batch_orders, initial_weights
 
@@ -26,7 +29,7 @@ def nearest(candidates, query):
 
 
 def proto(support, labels, query):
-    return nearest(np.stack([support[labels == way].mean(0) for way in np.unique(labels)]), query)
+    return nearest(class_means(support, labels), query)
 
 
 def nn(support, labels, query):
@@ -66,13 +69,121 @@ def lc(support, labels, query, seed, episode):
     return layer(query).argmax(dim=1).numpy()
 
 
-ON_UNIT_ROWS = {"proto": proto, "nn": nn, "cc": cc, "lr": lr, "svm-ovo": svm}
+def svm_ovr(support, labels, query):
+    model = LinearSVC(C=1, random_state=0, max_iter=100_000)
+    return model.fit(support, labels).predict(query)
+
+
+def exact_svm_ovr(support, labels, query):
+    """The dual as non-negative least squares. `LinearSVC` stops short of it on long rows."""
+    support, query = (np.pad(x, ((0, 0), (0, 1)), constant_values=1) for x in (support, query))
+    slack = np.eye(len(support)) / np.sqrt(2)
+    target = np.append(np.zeros(support.shape[1]), np.full(len(support), np.sqrt(2)))
+    scores = []
+    for way in np.unique(labels):
+        signed = support.T * np.where(labels == way, 1, -1)
+        scores.append(query @ signed @ nnls(np.concatenate([signed, slack]), target)[0])
+    return np.argmax(scores, axis=0)
+
+
+def ridge(support, labels, query):
+    return RidgeClassifier(alpha=1).fit(support, labels).predict(query)
+
+
+def class_means(support, labels):
+    return np.stack([support[labels == way].mean(0) for way in np.unique(labels)])
+
+
+def simpleshot(support, labels, query):
+    return first_least(-query @ unit(class_means(support, labels)).T)
+
+
+def rectified(support, labels, query):
+    directions = unit(class_means(support, labels))
+    shifted = query + support.mean(0) - query.mean(0)
+    rows = np.concatenate([support, shifted])
+    guessed = np.append(labels, first_least(-shifted @ directions.T))
+    members = [rows[guessed == way] for way in np.unique(labels)]
+    return np.stack([softmax(unit(m) @ d) @ m for m, d in zip(members, directions, strict=True)])
+
+
+def bd_cspn(support, labels, query):
+    return first_least(-query @ unit(rectified(support, labels, query)).T)
+
+
+def centred(rows):
+    rows = rows - rows.mean(0)
+    return unit(rows * (np.abs(rows).max(axis=1, keepdims=True) > 1e-12))
+
+
+def laplacianshot(support, labels, query):
+    support, query = np.split(centred(np.concatenate([support, query])), [len(support)])
+    distances = cdist(query, rectified(support, labels, query), "sqeuclidean")
+    links = np.zeros((len(query), len(query)))
+    for i, row in enumerate(cdist(query, query)):
+        links[i, [j for j in np.argsort(row) if j != i][:2]] = 1
+    soft = softmax(-distances, axis=1)
+    for _ in range(20):
+        soft = softmax(0.7 * links @ soft - distances, axis=1)
+    return soft.argmax(axis=1)
+
+
+def pt_map(support, labels, query):
+    power = 0.5 if min(support.min(), query.min()) >= 0 else 1
+    support, query = (centred(unit(rows**power)) for rows in (support, query))
+    means = class_means(support, labels)
+    share = len(query) / len(means)
+    for _ in range(21):
+        plan = np.exp(-10 * cdist(query, means, "sqeuclidean"))
+        for _ in range(1000):
+            plan /= plan.sum(axis=1, keepdims=True)
+            excess = plan.sum(axis=0) / share
+            plan /= excess
+            if np.abs(excess - 1).max() < 1e-6:
+                break
+        members = np.concatenate([np.eye(len(means))[labels], plan]).T
+        target = members @ np.concatenate([support, query]) / members.sum(axis=1, keepdims=True)
+        means += 0.2 * (target - means)
+    return plan.argmax(axis=1)
+
+
+def tim(support, labels, query):
+    import torch
+    from torch.nn.functional import cross_entropy, normalize
+    from torch.special import entr
+
+    weights = torch.tensor(class_means(support, labels), requires_grad=True)
+    support, labels, query = map(torch.from_numpy, (support, labels, query))
+    optimiser = torch.optim.Adam([weights], lr=1e-3)
+    for _ in range(100):
+        optimiser.zero_grad()
+        layer = 15 * normalize(weights).T
+        p = (query @ layer).softmax(dim=1)
+        information = entr(p.mean(0)).sum() - 0.1 * entr(p).sum(1).mean()
+        (0.1 * cross_entropy(support @ layer, labels) - information).backward()
+        optimiser.step()
+    return (query @ normalize(weights).T).argmax(dim=1).numpy()
+
+
+ON_UNIT_ROWS = {
+    "proto": proto,
+    "nn": nn,
+    "cc": cc,
+    "lr": lr,
+    "svm-ovo": svm,
+    "simpleshot": simpleshot,
+    "ridge": ridge,
+    "bd-cspn": bd_cspn,
+    "laplacianshot": laplacianshot,
+    "pt-map": pt_map,
+    "tim": tim,
+}
 
 
 def predict_in_a_loop(features, episodes, classifier, *, seed=10, first=None, exact=False):
     """Predictions for the `first` episodes (default all), by a name or a function like `lr`.
 
-    `exact` works in float64 and runs L-BFGS to the optimum, where by default it stops early.
+    `exact` works in float64 and runs solvers to the optimum, where by default they stop early.
     """
     _, ways, shots = episodes.support.shape
     labels = np.repeat(np.arange(ways), shots)
@@ -86,6 +197,8 @@ def predict_in_a_loop(features, episodes, classifier, *, seed=10, first=None, ex
             support, query = support.astype(np.float64), query.astype(np.float64)
         if classifier == "lc":
             predictions.append(lc(support, labels, query, seed, e))
+        elif classifier == "svm-ovr":
+            predictions.append((exact_svm_ovr if exact else svm_ovr)(support, labels, query))
         else:
             predictions.append(predict(unit(support), labels, unit(query)))
     return np.array(predictions)

@@ -1,19 +1,16 @@
 """Few-shot episodes on one store."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ood.errors import OodError
-from ood.probes.episodes import Episodes, draw_episodes
-from ood.probes.fewshot import CLASSIFIERS, predict_episodes
+from ood.probes.episodes import Episodes, concentration, draw_episodes
+from ood.probes.fewshot import CLASSIFIERS, is_transductive, predict_episodes
 from ood.protocols.classifiers import Classifier, identity, resolve
 from ood.protocols.data import Data, Unsuited
 from ood.results.record import Record
-
-log = logging.getLogger("ood")
 
 
 def evaluate(
@@ -27,11 +24,13 @@ def evaluate(
     episodes: int,
     seed: int,
     ignore_groups: bool,
+    imbalance: float | None = None,
 ) -> list[Record]:
     """A record for each number of shots and each classifier, all on the same episodes."""
     classifiers = [resolve(one, CLASSIFIERS, "svm-ovo", "episodes") for one in classifiers]
     labels, groups = data.single_labels("an episode"), None if ignore_groups else data.groups
-    request = {"ways": ways, "queries": queries, "episodes": episodes, "seed": seed}
+    uneven = {} if imbalance is None else {"imbalance": concentration(imbalance)}
+    request = {"ways": ways, "queries": queries, "episodes": episodes, "seed": seed, **uneven}
     try:
         draws = [draw_episodes(data.ids, labels, groups, shots=count, **request) for count in shots]  # type: ignore[arg-type]
     except OodError as error:
@@ -46,10 +45,13 @@ def evaluate(
             "episodes": int(episodes),
             "seed": int(seed),
             "ignore_groups": ignore_groups,
+            **uneven,
             **context,
         }
         found = {"classes": len(drawn.class_names), "left_out": list(drawn.left_out)}
         found["redrawn"] = drawn.redrawn
+        if uneven:
+            found["capped"] = drawn.capped
         shared = _episode_arrays(data, drawn)
         answers = predict_episodes(features, drawn, classifiers, seed=seed)
         for classifier, answer in zip(classifiers, answers, strict=True):
@@ -58,6 +60,7 @@ def evaluate(
             ci95 = 1.96 * accuracies.std() / np.sqrt(episodes) if episodes > 1 else np.nan
             figure = (accuracies.mean(), ci95)
             row = data.row(named["classifier"], "accuracy", figure, **settings, **found)
+            row["transductive"] = is_transductive(classifier)
             predictions = np.take_along_axis(drawn.classes, answer.astype(np.intp), axis=1)
             records.append(
                 Record(

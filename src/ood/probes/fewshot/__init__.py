@@ -1,5 +1,5 @@
 """Few-shot classifiers that solve many episodes at once."""
 
-from ood.probes.fewshot.predict import CLASSIFIERS, predict_episodes
+from ood.probes.fewshot.predict import CLASSIFIERS, is_transductive, predict_episodes
 
-__all__ = ["CLASSIFIERS", "predict_episodes"]
+__all__ = ["CLASSIFIERS", "is_transductive", "predict_episodes"]

@@ -15,11 +15,6 @@ _TOLERANCE = 1e-4  # on the gradient's effect on the scores, relative to the sco
 _MOST_STEPS = 20_000
 
 
-def _measure(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-    support, _ = batch.sides(batch.centred)
-    return support @ support.mT, batch.query_products
-
-
 def _solve(ways: int, gram: np.ndarray, query: np.ndarray) -> np.ndarray:
     # With two classes scikit-learn fits one vector w. As a softmax that is W = (-w/2, w/2), whose
     # penalty is half that of w, so the same model has half the C.
@@ -74,4 +69,4 @@ def _fit(ways: int, gram: np.ndarray, cost: float) -> tuple[np.ndarray, np.ndarr
     raise OodError(f"Logistic regression did not converge in {_MOST_STEPS} steps.")
 
 
-LR = Classifier(_measure, _solve)
+LR = Classifier(Batch.products, _solve)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ood.probes.fewshot.batch import Batch, Classifier, column_means
+from ood.probes.fewshot.arithmetic import column_means
+from ood.probes.fewshot.batch import Batch, Classifier, already_solved
 
 
 def _nearest_mean(batch: Batch) -> tuple[np.ndarray]:
@@ -35,10 +36,6 @@ def _nearest(batch: Batch, products: np.ndarray, squares: np.ndarray) -> np.ndar
     return np.argmax(distances <= (least + slack)[..., None], axis=2)
 
 
-def _already_solved(ways: int, predictions: np.ndarray) -> np.ndarray:
-    return predictions
-
-
-PROTO = Classifier(_nearest_mean, _already_solved)
-NN = Classifier(_nearest_row, _already_solved)
-CC = Classifier(_highest_cosine, _already_solved)
+PROTO = Classifier(_nearest_mean, already_solved)
+NN = Classifier(_nearest_row, already_solved)
+CC = Classifier(_highest_cosine, already_solved)

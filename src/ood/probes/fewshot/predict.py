@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from math import ceil
 from typing import Any
 
@@ -11,12 +12,19 @@ from threadpoolctl import ThreadpoolController
 
 from ood.errors import OodError, unknown
 from ood.probes.episodes import Episodes, whole_number
+from ood.probes.episodes.randomness import mix
 from ood.probes.fewshot.batch import Batch, Classifier
+from ood.probes.fewshot.cosine import BD_CSPN, SIMPLESHOT
 from ood.probes.fewshot.estimator import predict_with_estimator
+from ood.probes.fewshot.information import TIM
+from ood.probes.fewshot.laplacian import LAPLACIANSHOT
 from ood.probes.fewshot.logistic import LR
 from ood.probes.fewshot.nearest import CC, NN, PROTO
+from ood.probes.fewshot.ovr import OVR
+from ood.probes.fewshot.ridge import RIDGE
 from ood.probes.fewshot.sgd import LC
 from ood.probes.fewshot.svm import SVM
+from ood.probes.fewshot.transport import PT_MAP
 
 CLASSIFIERS: Mapping[str, Classifier] = {
     "proto": PROTO,
@@ -24,10 +32,18 @@ CLASSIFIERS: Mapping[str, Classifier] = {
     "cc": CC,
     "lr": LR,
     "svm-ovo": SVM,
+    "svm-ovr": OVR,
     "lc": LC,
+    "simpleshot": SIMPLESHOT,
+    "ridge": RIDGE,
+    "bd-cspn": BD_CSPN,
+    "laplacianshot": LAPLACIANSHOT,
+    "pt-map": PT_MAP,
+    "tim": TIM,
 }
+MOST_TRANSDUCTIVE = 5_000  # queries in an episode
 
-BATCH_BYTES = 3 << 20  # of gathered features, so that they stay in cache
+BATCH_BYTES = 6 << 20  # of gathered features, so that they stay in cache
 BLOCK_BYTES = 32 << 20  # of dot products that one thread solves together
 TOTAL_BYTES = 1 << 30  # of dot products and gathered features in all threads
 
@@ -49,14 +65,39 @@ def predict_episodes(
     for name in names:
         if name not in CLASSIFIERS:
             raise unknown("few-shot classifier", name, CLASSIFIERS)
+        if is_transductive(name) and episodes.query.shape[1] > MOST_TRANSDUCTIVE:
+            raise OodError(
+                f"ways x queries is {episodes.query.shape[1]:,}, and the limit for {name} is "
+                f"{MOST_TRANSDUCTIVE:,}. Ask for less."
+            )
 
+    # Queries are listed way by way. Classifiers get them in an order that says nothing of that.
+    order = _blind_order(episodes.query)
+    episodes = replace(episodes, query=np.take_along_axis(episodes.query, order, axis=1))
     built_in = _predict_built_in(features, episodes, names, seed) if names else {}
-    return [
-        built_in[each]
-        if isinstance(each, str)
-        else predict_with_estimator(features, episodes, each, seed)
-        for each in classifiers
-    ]
+    answers = []
+    for each in classifiers:
+        answers.append(np.empty(order.shape, np.int32))
+        if isinstance(each, str):
+            shuffled = built_in[each]
+        else:
+            shuffled = predict_with_estimator(features, episodes, each, seed)
+        np.put_along_axis(answers[-1], order, shuffled, axis=1)
+    return answers
+
+
+def is_transductive(classifier: Any) -> bool:
+    """Whether a name in `CLASSIFIERS`, or an estimator, learns from the queries too."""
+    return isinstance(classifier, str) and CLASSIFIERS[classifier].transductive
+
+
+def _blind_order(query: np.ndarray) -> np.ndarray:
+    """For each episode, a shuffle that depends only on which rows its queries are."""
+    order = np.empty(query.shape, np.int32)
+    for part in _pieces(range(len(query)), BATCH_BYTES // (8 * query.shape[1])):
+        rows = query[part].astype(np.uint64)
+        order[part] = np.argsort(mix(mix(rows.sum(axis=1, keepdims=True), 0), rows), axis=1)
+    return order
 
 
 def _check(features: np.ndarray, episodes: Episodes) -> None:
@@ -78,7 +119,8 @@ def _predict_built_in(
 ) -> dict[str, np.ndarray]:
     count, ways, shots = episodes.support.shape
     n_rows = ways * shots + episodes.query.shape[1]
-    feature_bytes, kernel_bytes = 4 * n_rows * features.shape[1], 4 * n_rows * ways * shots
+    columns = n_rows if any(map(is_transductive, names)) else ways * shots
+    feature_bytes, kernel_bytes = 4 * n_rows * features.shape[1], 4 * n_rows * columns
     predictions = {name: np.empty(episodes.query.shape, np.int32) for name in names}
 
     def predict_block(block: range) -> None:

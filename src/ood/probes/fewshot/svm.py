@@ -12,12 +12,13 @@ holds. Those that do not settle, mostly ones with fewer dimensions than rows, go
 
 import numpy as np
 
-from ood.probes.fewshot.batch import Batch, Classifier, column_means
+from ood.probes.fewshot.arithmetic import column_means
+from ood.probes.fewshot.batch import Batch, Classifier
+from ood.probes.fewshot.systems import solve_on_rows
 
 _TOLERANCE = 1e-4  # on the margins y f; libsvm's default is 1e-3
 _RIDGE = 1e-6  # of K's diagonal: above float32 rounding, so duplicate rows stay solvable
 _MOST_PIVOTS = 25
-_PADDING = 4  # systems are solved together in sizes that are multiples of this
 
 
 def _standardised_kernel(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
@@ -117,27 +118,15 @@ def _solve_guess(
     With K u = y - K (y capped) and K v = 1 on the free rows, y alpha = u - b v there, and b
     follows from sum(y alpha) = 0.
     """
-    n = len(y)
-    weights, intercepts = capped * y, np.empty(len(which))
+    weights = capped * y
     targets = np.tile(y, (len(which), 1))
     pulled = capped.any(axis=1)
     targets[pulled] -= _times(gram, which[pulled], weights[pulled])
 
-    free_first, counts = np.argsort(~free, axis=1, kind="stable"), free.sum(axis=1)
-    sizes = np.minimum(-(-counts // _PADDING) * _PADDING, n)
-    for size in np.flatnonzero(np.bincount(sizes)):
-        same = np.flatnonzero(sizes == size)
-        rows, real = free_first[same, :size], np.arange(size) < counts[same, None]
-        starts = (which[same, None] * n + rows) * n
-        system = gram.take(starts[:, :, None] + rows[:, None, :], mode="clip").astype(np.float64)
-        problem, padding = np.nonzero(~real)
-        system[problem, padding], system[problem, :, padding] = 0, 0
-        system[problem, padding, padding] = 1
-        sides = np.stack([targets[same[:, None], rows] * real, real], axis=2)
-        u, v = np.moveaxis(np.linalg.solve(system, sides), 2, 0)
-        intercepts[same] = (u.sum(axis=1) + weights[same].sum(axis=1)) / v.sum(axis=1)
-        weights[same[:, None], rows] += u - intercepts[same, None] * v
-    return weights, intercepts
+    sides = np.stack([targets, np.ones_like(targets)], axis=2)
+    u, v = np.moveaxis(solve_on_rows(gram, which, free, sides), 2, 0)
+    intercepts = (u.sum(axis=1) + weights.sum(axis=1)) / v.sum(axis=1)
+    return weights + u - intercepts[:, None] * v, intercepts
 
 
 SVM = Classifier(_standardised_kernel, _solve)
