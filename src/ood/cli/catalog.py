@@ -1,6 +1,7 @@
 """`ood catalog`."""
 
 from collections import defaultdict
+from textwrap import wrap
 from typing import Annotated, Any
 
 import typer
@@ -16,7 +17,7 @@ def catalog(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """List the datasets, benchmarks and model aliases known by name."""
+    """List the datasets, benchmarks and models known by name."""
     from ood.datasets.catalog.listing import catalog_rows
     from ood.report.tables import Table
 
@@ -33,8 +34,11 @@ def catalog(
 
 def _details(row: dict[str, Any]) -> list[list[str]]:
     return [
-        [key, str(line)]
+        ["" if number else key.replace("_", " "), line]
         for key, value in row.items()
         if value and key not in ("kind", "name", "summary")
-        for line in many(value)
+        for item in many(value)
+        for number, line in enumerate(
+            wrap(str(item), 84, break_long_words=False, break_on_hyphens=False)
+        )
     ]

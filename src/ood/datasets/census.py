@@ -7,17 +7,18 @@ from ood.datasets.samples import Samples, names
 
 
 def census(samples: Samples) -> list[dict[str, Any]]:
-    """A row for the whole split, whose `class` is None, and then one for each class."""
+    """A row for the whole split, whose `class` is None, and then one for each class.
+
+    `expected` is the published size; else what the dataset's own list names; else None.
+    """
     found, absent = (
-        Counter(name for row in rows for name in names(row.labels[0]))
+        Counter([None] * len(rows) + [name for row in rows for name in names(row.labels[0])])
         for rows in (samples.rows, samples.absent)
     )
-    listed = len(samples.rows) + len(samples.absent) == samples.expected
-    counts: list[tuple[str | None, int, int | None]] = [(None, len(samples.rows), samples.expected)]
-    for name in sorted(found | absent):
-        counts.append((name, found[name], found[name] + absent[name] if listed else None))
+    expected = dict(found + absent if samples.listed else {}) | samples.published
+    classes = (samples.subset or {}).get(samples.columns[0]) or {*found, *absent, *expected}
     return [
         {"dataset": samples.dataset, "split": samples.split, "class": name}
-        | {"found": count, "expected": expected}
-        for name, count, expected in counts
+        | {"found": found[name], "expected": expected.get(name)}
+        for name in (None, *sorted(filter(None, classes)))
     ]

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections import defaultdict
+from functools import lru_cache
 
 from ood.datasets.samples import Media, Sample, Splits
 from ood.datasets.tree import Tree, as_text, media_of, stem
@@ -13,8 +14,23 @@ log = logging.getLogger("ood")
 _SPLIT = re.compile(
     r"(?<![a-z])(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval)(set)?(?![a-z])", re.IGNORECASE
 )
-# File names that say which recording a clip was cut from: UCF101's and the YouTube crawlers'.
 _RECORDING = re.compile(r"v_(\w+_g\d\d)_c\d\d|([\w-]{11})_\d{6}_\d{6}", re.ASCII)
+
+
+def recording(path: str) -> str:
+    """Which recording a clip was cut from, where it is named as UCF101 or a crawler names it."""
+    match = _RECORDING.fullmatch(stem(path)) if media_of(path) == "video" else None
+    return (match[1] or match[2]) if match else ""
+
+
+@lru_cache(maxsize=4096)
+def split_of(folders: str) -> str:
+    """`train`, `val` or `test`, by the innermost folder that is named like one; else nothing."""
+    words = [match[1].lower() for match in _SPLIT.finditer(folders)]
+    named = [
+        split for word in words for split in ("train", "val", "test") if word.startswith(split)
+    ]
+    return named[-1] if named else ""
 
 
 def read_folders(tree: Tree, media: str | None = None) -> tuple[Splits, Media]:
@@ -29,10 +45,8 @@ def read_folders(tree: Tree, media: str | None = None) -> tuple[Splits, Media]:
         if len(names) <= depth:
             loose.append(path)
             continue
-        recording = _RECORDING.fullmatch(stem(path)) if kind == "video" else None
-        group = (recording[1] or recording[2]) if recording else ""
         split = names[0].lower() if depth == 2 else "all"
-        splits[split].append(Sample("/".join(names), path, (names[depth - 1],), group))
+        splits[split].append(Sample("/".join(names), path, (names[depth - 1],), recording(path)))
     if not splits:
         raise OodError(
             f"{tree.root} has no class folders; expected <class>/<file> or <split>/<class>/<file>."

@@ -1,6 +1,6 @@
 """One table for every dataset."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -26,9 +26,18 @@ def names(label: Label) -> tuple[str, ...]:
     return (label,) if isinstance(label, str) else label
 
 
+def segment_id(name: str, start: float, end: float | None) -> str:
+    """`name@00012.5-00015`: padded, so that one file's segments sort together and by time."""
+    times = ("" if t is None else f"{t:012.6f}".rstrip("0").rstrip(".") for t in (start, end))
+    return f"{name}@{'-'.join(times)}"
+
+
 @dataclass(frozen=True)
 class Samples:
-    """One split of a dataset. `rows` are the samples whose files exist, sorted by id."""
+    """One split of a dataset. `rows` are the samples whose files exist.
+
+    They are sorted by id, except that the samples of one file always follow its first one.
+    """
 
     dataset: str
     split: str
@@ -41,6 +50,8 @@ class Samples:
     columns: tuple[str, ...] = ("label",)
     subset: Subset | None = None  # set where some of the split was left out
     manifest: Path | None = None  # the user's own list, where the samples come from one
+    listed: bool = True  # false where only the files were seen, so `absent` cannot be known
+    published: dict[str | None, int] = field(default_factory=dict)  # by class; None is the total
 
     @property
     def title(self) -> str:
@@ -65,5 +76,12 @@ class Samples:
         if len(rows) == len(self.rows) and len(absent) == len(self.absent):
             return self
         subset = {column: sorted(set(kept)) for column, kept in subset.items()}
-        expected = len(rows) + len(absent)
-        return replace(self, rows=rows, absent=absent, expected=expected, subset=subset)
+        published: dict[str | None, int] = {}
+        classes = subset.get(self.columns[0], [])
+        if len(subset) == 1 and classes and self.published.keys() >= set(classes):
+            published = {name: self.published[name] for name in classes}
+            published[None] = sum(published.values())
+        expected = max(len(rows) + len(absent), published.get(None, 0))
+        return replace(
+            self, rows=rows, absent=absent, expected=expected, subset=subset, published=published
+        )

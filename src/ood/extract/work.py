@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from ood.datasets import catalog
 from ood.datasets.catalog.benchmarks import Benchmark, Selection, load_benchmarks
-from ood.datasets.load import Roots, dataset_name, load_dataset
+from ood.datasets.load import Loader, Roots, dataset_name, is_manifest, load_dataset, open_dataset
 from ood.datasets.samples import Samples, names
 from ood.errors import OodError, some, unknown
 from ood.extract.options import Sampling
-from ood.workspace import PathLike
+from ood.workspace import PathLike, many
 
 
 class Work(NamedTuple):
@@ -30,8 +30,7 @@ def gather(
 ) -> list[Work]:
     """Every listing is read before any model is loaded, so a mistake shows at once."""
     found = [one for name in benchmarks for one in load_benchmarks(name)]
-    wanted = [*map(dataset_name, datasets), *(s.name for one in found for s in one.selections)]
-    _check_roots(root, wanted)
+    _check_roots(root, [*datasets, *(s.dataset for one in found for s in one.selections)])
     if found and (splits or list(samplings) != [Sampling(seed=samplings[0].seed)]):
         raise OodError("A benchmark sets its own splits and views; leave those options out.")
     work = [
@@ -40,6 +39,7 @@ def gather(
         for samples in load_dataset(dataset, splits, root, media)
         for sampling in samplings
     ]
+    opened: dict[str, Loader] = {}  # a dataset's folder is walked once
     listings: dict[str, Samples] = {}
     for benchmark in found:
         if benchmark.transform and transform not in (None, benchmark.transform):
@@ -47,20 +47,26 @@ def gather(
         for selection in benchmark.selections:
             key = repr(replace(selection, perturb=None))  # many sets are one listing, perturbed
             if key not in listings:
-                listings[key] = _selected(benchmark, selection, root, media)
+                place = _location(selection, root)
+                if repr(place) not in opened:
+                    opened[repr(place)] = open_dataset(*place, media)
+                parts = opened[repr(place)](many(selection.split))
+                listings[key] = _selected(benchmark, selection, parts)
             samples = listings[key]
             views = replace(samplings[0], **selection.views(samples.media == "video"))
             work.append(Work(samples, views, benchmark.transform or transform))
-    return [one for place, one in enumerate(work) if one not in work[:place]]
+    return many(work)
 
 
-def _selected(
-    benchmark: Benchmark, selection: Selection, root: Roots, media: str | None
-) -> Samples:
-    overridden = isinstance(root, Mapping) and selection.name in root
-    dataset = selection.name if overridden else selection.dataset
-    folder = root if overridden or selection.root is None else selection.root
-    splits = load_dataset(dataset, [selection.split] if selection.split else [], folder, media)
+def _location(selection: Selection, root: Roots) -> tuple[PathLike, Roots]:
+    """A selection's dataset and root. `--root NAME=PATH` overrides what the benchmark says."""
+    if isinstance(root, Mapping) and selection.name in root:
+        kept = is_manifest(selection.dataset) and not is_manifest(root[selection.name])
+        return selection.dataset if kept else selection.name, root
+    return selection.dataset, selection.root or root
+
+
+def _selected(benchmark: Benchmark, selection: Selection, splits: list[Samples]) -> Samples:
     if len(splits) > 1:
         raise OodError(
             f"{benchmark.name}: {selection.name} has the splits {some(s.split for s in splits)}; "
@@ -77,12 +83,14 @@ def _selected(
     return samples
 
 
-def _check_roots(root: Roots, datasets: list[str]) -> None:
-    entries = catalog.datasets()
-    sources = {name: (name in entries and entries[name].source) or name for name in datasets}
+def _check_roots(root: Roots, datasets: list[PathLike]) -> None:
+    entries, wanted = catalog.datasets(), map(dataset_name, datasets)
+    sources = {name: (name in entries and entries[name].source) or name for name in wanted}
     if isinstance(root, Mapping):
         for name in root:
             if name not in {*sources, *sources.values()}:
                 raise unknown("dataset in --root", name, sources)
-    elif root is not None and len(set(sources.values())) > 1:
+    elif (
+        root is not None and len(set(sources.values())) > 1 and not all(map(is_manifest, datasets))
+    ):
         raise OodError(f"One --root cannot serve {some(sources)}; give --root NAME=PATH for each.")

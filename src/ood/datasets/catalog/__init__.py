@@ -22,14 +22,32 @@ class Entry:
     licence: str
     layout: str
     splits: dict[str, int]  # what is extracted by default, and its size in a complete copy
+    others: dict[str, int] = field(default_factory=dict)  # further splits; 0 is an unknown size
+    # By split, the size of every class, or of each one in the order of `classes`.
+    per_class: dict[str, int | list[int]] = field(default_factory=dict)
+    beside: str = ""  # the annotations' folder, which may be next to the root
+    groups: str = ""
     source: str = ""  # the dataset that this is a subset of
     columns: list[str] = field(default_factory=lambda: ["label"])
-    options: dict[str, Any] = field(default_factory=dict)  # for the reader
 
     @property
     def classes(self) -> list[str]:
         """The official class names; empty where they come with the download."""
         return class_lists().get(self.name, [])
+
+    def classes_of(self, split: str) -> list[str]:
+        return class_lists().get(f"{self.name}_{split}", self.classes)
+
+    def published(self, split: str) -> dict[str | None, int]:
+        """The sizes that are known of a complete split: by class, and under None in all."""
+        whole = sum(self.splits.values()) if all(self.splits.values()) else 0
+        total = {"all": whole, **self.splits, **self.others}[split]
+        sizes = self.per_class.get(split, [])
+        classes = self.classes_of(split) if sizes else []
+        sizes = [sizes] * len(classes) if isinstance(sizes, int) else sizes
+        return {
+            name: size for name, size in [(None, total), *zip(classes, sizes, strict=True)] if size
+        }
 
 
 def catalog_text(name: str) -> str:
@@ -37,7 +55,8 @@ def catalog_text(name: str) -> str:
 
 
 @cache
-def class_lists() -> dict[str, list[str]]:
+def class_lists() -> dict[str, Any]:
+    """Lists of class names, and mappings from a shared name to a dataset's own names."""
     return json.loads(catalog_text("classes.json"))
 
 

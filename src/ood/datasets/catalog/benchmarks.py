@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from ood.datasets import catalog
-from ood.datasets.load import dataset_name
+from ood.datasets.load import dataset_name, is_manifest
 from ood.datasets.samples import Subset
 from ood.datasets.tables import read_text
 from ood.digests import fingerprint
 from ood.errors import OodError, unknown
 from ood.perturbations import expand
+from ood.presets import TRANSFORMS
 from ood.workspace import PathLike, many
 
 ROLES = {"shift": ("train", "ind", "ood"), "clustering": ("sets",), "few-shot": ("sets",)}
@@ -99,7 +100,9 @@ class Selection:
 
     def check_names(self, column: str, wanted: Iterable[str], present: Iterable[str]) -> None:
         """A misspelt class is an error; an official one that this copy happens to lack is not."""
-        known = {*present, *catalog.class_lists().get(self.name, ())} - {""}
+        official = self.name if column == "label" else f"{self.name}.{column}"
+        own = isinstance(self.dataset, Path) or self.name not in catalog.datasets()
+        known = {*present, *(() if own else catalog.class_lists().get(official, ()))} - {""}
         for name in wanted:
             if name not in known:
                 raise unknown(
@@ -166,12 +169,20 @@ def _benchmark(name: str, table: Any, folder: Path | None) -> Benchmark:
     if not given <= set(ROLES[task]) or ROLES[task][0] not in given or given == {"train"}:
         needs = "`train`, and `ind` or `ood`" if task == "shift" else "`sets`"
         raise OodError(f"[{name}] is a {task} benchmark, so it takes {needs}.")
-    selections = [
-        selection
-        for role in ROLES[task]
-        for entry in many(table.get(role))
-        for selection in _selections(role, entry, table.get("classes"), folder, f"{name}.{role}")
-    ]
+    selections = many(
+        [
+            selection
+            for role in ROLES[task]
+            for entry in many(table.get(role))
+            for selection in _selections(
+                role, entry, table.get("classes"), folder, f"{name}.{role}"
+            )
+        ]
+    )
+    if sum(selection.role == "train" for selection in selections) > 1:
+        raise OodError(f"{name}.train can have only one perturbation, with its severity.")
+    if (transform := table.get("transform")) not in (None, *TRANSFORMS):
+        raise unknown(f"transform of [{name}]", transform, TRANSFORMS)
     settings = {key: table[key] for key in _SETTINGS if key in table}
     texts = ("transform", "title", "source", "departs")
     return Benchmark(name, task, selections, settings, **{k: table[k] for k in texts if k in table})
@@ -182,20 +193,23 @@ def _selections(
 ) -> list[Selection]:
     """One selection, or one for each perturbation that the entry lists."""
     _check(entry, _SELECTION, place)
-    if "dataset" not in entry:
+    if not entry.get("dataset"):
         raise OodError(f"{place} needs a `dataset`.")
     fields = dict(entry)
+    if "split" in entry:
+        fields["split"] = entry["split"].lower()
     if folder is not None:  # paths are relative to the file
         path = folder / Path(entry["dataset"]).expanduser()
+        named = "root" in entry or entry["dataset"].lower() in catalog.datasets()
+        if is_manifest(path) or (not named and (path.exists() or "/" in entry["dataset"])):
+            fields["dataset"] = path
         if "root" in entry:
             fields["root"] = folder / Path(entry["root"]).expanduser()
-        elif entry["dataset"] not in catalog.datasets() and (
-            path.exists() or "/" in entry["dataset"]
-        ):
-            fields["dataset"] = path
     fields["classes"] = _mapping(entry.get("classes", classes), place)
     fields["where"] = {key: _names(value, place) for key, value in entry.get("where", {}).items()}
     perturbations = [p for one in many(fields.pop("perturb", None)) for p in expand(str(one))]
+    if fields.get("label", "label") in fields["where"] and fields["classes"]:
+        raise OodError(f"{place}: `classes` and `where` both choose the classes; keep one.")
     return [Selection(role, **fields, perturb=one) for one in perturbations] or [
         Selection(role, **fields)
     ]

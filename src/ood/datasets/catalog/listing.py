@@ -1,27 +1,35 @@
 """The rows of `ood catalog`."""
 
+from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from ood.datasets.catalog import Entry, datasets
 from ood.datasets.catalog.benchmarks import Benchmark, Selection, builtin, load_benchmarks
-from ood.errors import unknown
-from ood.presets import ALIASES
+from ood.errors import some, unknown
+from ood.presets import ALIASES, BUILT_IN
 
 
 def catalog_rows(name: str | None = None) -> list[dict[str, Any]]:
     """Every dataset, benchmark and alias; or the one called `name`; or a TOML file's benchmarks."""
     if name and ".toml" in name.lower():
         return [_benchmark(one) for one in load_benchmarks(name)]
+    name = name and name.lower()
     rows = [*map(_dataset, datasets().values()), *map(_benchmark, builtin().values())]
     rows += [{"kind": "alias", "name": a, "summary": m, "model": m} for a, m in ALIASES.items()]
+    rows += [
+        {"kind": "architecture", "name": a, "summary": s, "model": s, "needs": "--checkpoint"}
+        for a, s in BUILT_IN.items()
+    ]
     if name and not any(row["name"] == name for row in rows):
         raise unknown("catalogue entry", name, (row["name"] for row in rows))
     return [row for row in rows if name in (None, row["name"])]
 
 
 def _dataset(entry: Entry) -> dict[str, Any]:
-    splits = ", ".join(
-        f"{split} {size:,}" if size else split for split, size in entry.splits.items()
+    splits, others = (
+        ", ".join(f"{split} {size:,}" if size else split for split, size in sizes.items())
+        for sizes in (entry.splits, entry.others)
     )
     return {
         "kind": "dataset",
@@ -29,15 +37,25 @@ def _dataset(entry: Entry) -> dict[str, Any]:
         "summary": f"{entry.title}; {entry.media}s: {splits}",
         **{key: getattr(entry, key) for key in ("title", "media", "layout", "page", "licence")},
         "splits": splits,
+        "other_splits": others,
         "labels": entry.columns,
+        "groups": entry.groups,
     }
 
 
 def _benchmark(benchmark: Benchmark) -> dict[str, Any]:
     sets = ", ".join(dict.fromkeys(selection.name for selection in benchmark.selections))
     roles: dict[str, list[str]] = {}
-    for selection in benchmark.selections:
-        roles.setdefault(selection.role, []).append(_selection(selection))
+    for _, alike in groupby(
+        benchmark.selections, lambda s: (replace(s, perturb=None), not s.perturb)
+    ):
+        first, *others = alike
+        first = (
+            replace(first, perturb=some((s.perturb for s in (first, *others)), 5))
+            if others
+            else first
+        )
+        roles.setdefault(first.role, []).append(_selection(first))
     return {
         "kind": "benchmark",
         "name": benchmark.name,
