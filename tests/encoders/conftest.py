@@ -32,7 +32,10 @@ def inputs():
 
 
 @pytest.fixture(autouse=True)
-def seeded_without_gradients():
+def seeded_on_one_thread_without_gradients():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
     torch.manual_seed(0)
     with torch.no_grad():
         yield
+    torch.set_num_threads(threads)

@@ -12,6 +12,8 @@ from safetensors.torch import save_file
 
 import ood
 from ood.errors import OodError
+from ood.extract.encoders.checkpoints import load_checkpoint
+from ood.extract.encoders.spec import Checkpoint
 from ood.presets import resolve
 from tests import tiny
 from tests.support import class_folders, cli
@@ -115,13 +117,14 @@ def test_layout_gives_the_original_features_and_no_tensor_may_be_missing(
     file = saved({})
     save = save_file if layout == "safetensors" else torch.save
     save(arrange(weights), file)
-    assert torch.equal(loaded(model, file).module(x), original(x))
+    module = loaded(model, file).module
+    assert torch.equal(module(x), original(x))
 
     lost = "layer3.1.bn1.running_var" if model == "resnet18" else "blocks.7.norm2.bias"
     del weights[lost]
     save(arrange(weights), file)
     with pytest.raises(OodError, match=f"1 missing: .*{lost}"):
-        loaded(model, file)
+        load_checkpoint(module, Checkpoint.at(file))
 
 
 def test_recipe_is_that_of_the_same_weights_from_timm(originals, loaded, saved):
@@ -132,10 +135,10 @@ def test_recipe_is_that_of_the_same_weights_from_timm(originals, loaded, saved):
     assert set(plain.encoder) == {"architecture", "weights"}
 
 
-def test_untagged_architecture_takes_imagenet_statistics(originals, loaded, saved):
-    file = saved(originals["dino-small"].state_dict())
-    assert loaded("vit_small_patch16_224", file).description.pixels["mean"] == [0.485, 0.456, 0.406]
-    tagged = loaded("vit_small_patch16_224.augreg_in1k", file)
+def test_untagged_architecture_takes_imagenet_statistics(loaded, saved):
+    file = saved(timm.create_model("test_vit").state_dict())
+    assert loaded("test_vit", file).description.pixels["mean"] == [0.485, 0.456, 0.406]
+    tagged = loaded("test_vit.r160_in1k", file)
     assert tagged.description.pixels["mean"] == [0.5] * 3
 
 
@@ -143,22 +146,22 @@ def test_untagged_architecture_takes_imagenet_statistics(originals, loaded, save
     ("model", "extra"),
     [
         ("resnet18", "layer1.2.conv1.weight"),  # a ResNet34 has every tensor of a ResNet18
-        ("dino-small", "blocks.0.ls1.gamma"),
-        ("dino-small", "register_tokens"),
-        ("dino-small", "fc_norm.weight"),
+        ("test_vit", "blocks.0.ls1.gamma"),
+        ("test_vit", "register_tokens"),
+        ("test_vit", "fc_norm.weight"),
     ],
 )
-def test_encoder_tensor_without_a_place_is_refused(model, extra, originals, loaded, saved):
-    weights = decoy(originals[model].state_dict()) | {extra: torch.ones(1)}
+def test_encoder_tensor_without_a_place_is_refused(model, extra, loaded, saved):
+    weights = decoy(timm.create_model(model).state_dict()) | {extra: torch.ones(1)}
     with pytest.raises(OodError, match=f"1 with no place in the model: module.{extra}"):
         loaded(model, saved(under("module.", weights)))
 
 
-def test_moco_v3_small_needs_twelve_heads(originals, loaded, saved):
+def test_moco_v3_small_needs_twelve_heads(originals, saved):
     weights = decoy(originals["dino-small"].state_dict()) | {"pos_embed": torch.zeros(1, 197, 384)}
     file = saved(moco_v3(weights))
     with pytest.raises(OodError, match="num_heads=12"):
-        loaded("dino-small", file)
+        load_checkpoint(originals["dino-small"], Checkpoint.at(file))
 
 
 def test_other_architecture_is_refused(originals, loaded, saved):
@@ -167,6 +170,19 @@ def test_other_architecture_is_refused(originals, loaded, saved):
         loaded(tiny.IMAGE, saved({"conv1.kernel": torch.ones(1)}))
     with pytest.raises(OodError, match=r"another shape: conv1.weight \(1,\) for \(64, 3, 7, 7\)"):
         loaded("resnet18", saved(weights | {"conv1.weight": torch.ones(1)}))
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        ("resnet18.a1_in1", "Close names: resnet18.a1_in1k"),
+        ("vit_huge_patch14_xp_224", "no pretrained weights"),
+        ("facebook/dinov2-small", "hf:REPO"),
+    ],
+)
+def test_name_without_weights(model, cause, loaded):
+    with pytest.raises(OodError, match=cause):
+        loaded(model)
 
 
 def test_two_candidates(loaded, saved, inputs):

@@ -26,7 +26,7 @@ class Backbone:
 
     @property
     def body(self) -> nn.Module:
-        return self.module.get_submodule(self.inner)
+        return getattr(self.module, self.inner) if self.inner else self.module
 
 
 def digest(module: nn.Module) -> str:

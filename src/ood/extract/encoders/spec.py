@@ -116,7 +116,7 @@ def model_specs(
     specs = []
     for model, name, file in zip_longest(models, names, checkpoints):
         named = isinstance(model, str | PathLike)
-        if not named and not hasattr(model, "state_dict"):
+        if not named and (isinstance(model, type) or not hasattr(model, "state_dict")):
             raise OodError(f"A model is a name or an nn.Module, not a {type(model).__name__}.")
         specs.append(
             ModelSpec(

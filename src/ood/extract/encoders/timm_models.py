@@ -18,7 +18,7 @@ def build(spec: ModelSpec) -> Backbone:
     with explaining(f"{name} could not be fetched"):
         module = timm.create_model(name, pretrained=not spec.checkpoint, num_classes=0)
     pixels = timm_pixels(module)
-    if spec.checkpoint and name in timm.list_models():
+    if spec.checkpoint and "." not in name and timm.is_model(name):
         # No tag: the statistics of timm's default weights say nothing about this checkpoint's.
         pixels |= {key: TRANSFORMS["imagenet"][key] for key in ("mean", "std")}
     return Backbone(module, module.pretrained_cfg["architecture"], pixels, pool=own_pool(module))
@@ -45,15 +45,14 @@ def timm_pixels(module: Any) -> dict[str, Any]:
 
 
 def _check_name(name: str, pretrained: bool) -> None:
-    known = timm.list_pretrained()
-    if name in known or name.startswith("hf-hub:"):
+    if name.startswith("hf-hub:") or ("." in name and timm.is_model_pretrained(name)):
         return
-    if name in timm.list_models():
-        if pretrained and not any(one.partition(".")[0] == name for one in known):
+    if "." not in name and timm.is_model(name):
+        if pretrained and not timm.is_model_pretrained(name):
             raise OodError(f"timm has no pretrained weights for {name}; give --checkpoint FILE.")
         return
     aliases = [*ALIASES, *BUILT_IN]
-    close = get_close_matches(name, [*aliases, *known], n=3)
+    close = get_close_matches(name, [*aliases, *timm.list_pretrained()], n=3)
     hint = f" Close names: {some(close)}." if close else ""
     if "/" in name or name.endswith((".pt", ".pth", ".tar", ".ckpt", ".safetensors")):
         hint = " A hub model is hf:REPO; a file of weights is --model NAME --checkpoint FILE."
