@@ -1,1 +1,1 @@
-"""Files in, encoder inputs out. This runs in the decoding processes, without torch."""
+"""Files in, encoder inputs out. Runs in the decoding processes; only `spatial` needs torch."""

@@ -3,45 +3,58 @@
 import math
 import random
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageEnhance
-
-from ood.extract.decode.pixels import as_array
+from PIL import Image
 
 _AREA = (0.2, 0.766)
 _ASPECT = (3 / 4, 4 / 3)
 _STRENGTH = 0.4  # of brightness, contrast and saturation
 _HUE = 0.2
 _GREY = 0.2
-_ENHANCERS = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_PRIMARIES = np.array([[0], [1 / 3], [2 / 3]], np.float32)  # their hues, in turns
+
+
+class Draw(NamedTuple):
+    box: tuple[int, int, int, int]  # left, top, right, bottom
+    flip: bool
+    jitter: list[tuple[str, float]]  # in order; a factor, or turns of hue
+    grey: bool
 
 
 @dataclass(frozen=True)
 class Augment:
-    """A resized crop, a flip, colour jitter in random order, and sometimes grey.
-
-    Only `Random.random` is used: it is the one stream that Python keeps the same in every version.
-    """
+    """A resized crop, a flip, colour jitter in random order, and sometimes grey."""
 
     seed: int
     size: tuple[int, int]
 
-    def __call__(self, picture: Image.Image) -> np.ndarray:
+    def draw(self, width: int, height: int) -> Draw:
+        """Uses only `Random.random`: the one stream that Python keeps the same in every version."""
         rng = random.Random(self.seed)
         flip, grey = rng.random() < 0.5, rng.random() < _GREY
-        order = sorted(range(4), key=lambda _: rng.random())
-        amounts = [2 * rng.random() - 1 for _ in range(4)]
-        crop = picture.crop(_crop_box(rng, *picture.size))
-        picture = crop.resize(self.size[::-1], Image.Resampling.BILINEAR).convert("RGB")
-        if flip:
-            picture = picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-        for step in order:
-            if step < len(_ENHANCERS):
-                picture = _ENHANCERS[step](picture).enhance(1 + _STRENGTH * amounts[step])
-            else:
-                picture = _turn_hue(picture, _HUE * amounts[step])
-        return as_array(picture.convert("L").convert("RGB") if grey else picture)
+        steps = ("brightness", "contrast", "saturation")
+        jitter = [(step, 1 + _STRENGTH * (2 * rng.random() - 1)) for step in steps]
+        jitter.append(("hue", _HUE * (2 * rng.random() - 1)))
+        jitter.sort(key=lambda _: rng.random())
+        return Draw(_crop_box(rng, width, height), flip, jitter, grey)
+
+    def __call__(self, picture: Image.Image) -> np.ndarray:
+        draw = self.draw(*picture.size)
+        crop = picture.crop(draw.box).resize(self.size[::-1], Image.Resampling.BILINEAR)
+        if draw.flip:
+            crop = crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        # A row of floats for each colour: several times faster than Pillow's colour operations.
+        pixels = np.asarray(crop).reshape(math.prod(self.size), -1)
+        colours = np.empty((3, len(pixels)), np.float32)
+        colours[:] = pixels.T[:3]
+        for step, amount in draw.jitter:
+            colours = _jitter(colours, step, amount)
+        if draw.grey:
+            colours[:] = _LUMA @ colours
+        return np.stack(list(np.rint(colours).astype(np.uint8)), axis=1).reshape(*self.size, 3)
 
 
 def _crop_box(rng: random.Random, width: int, height: int) -> tuple[int, int, int, int]:
@@ -59,6 +72,25 @@ def _crop_box(rng: random.Random, width: int, height: int) -> tuple[int, int, in
     return left, top, left + wide, top + high
 
 
-def _turn_hue(picture: Image.Image, turns: float) -> Image.Image:
-    hue = [(value + int(turns * 255)) % 256 for value in range(256)]
-    return picture.convert("HSV").point([*hue, *range(256), *range(256)]).convert("RGB")
+def _jitter(colours: np.ndarray, step: str, amount: float) -> np.ndarray:
+    if step == "hue":
+        return _turn_hue(colours, amount)
+    changed = colours * amount
+    if step != "brightness":  # the others move towards grey: each pixel's, or the picture's
+        grey = _LUMA @ colours
+        changed += (1 - amount) * (grey.mean() if step == "contrast" else grey)
+    return changed.clip(0, 255, out=changed)
+
+
+def _turn_hue(colours: np.ndarray, turns: float) -> np.ndarray:
+    """A channel is at the top within 1/6 turn of its primary, and at the bottom beyond 1/3."""
+    red, green, blue = colours
+    top, bottom = colours.max(axis=0), colours.min(axis=0)
+    chroma = top - bottom
+    # From red to cyan, green rises, red falls and blue rises; the other way, blue rises first.
+    climbed = (green - bottom) + (top - red) + (blue - bottom)
+    hue = np.copysign(climbed, green - blue) / (6 * chroma + 1e-6)
+    away = hue + (turns - _PRIMARIES)
+    away -= np.rint(away)
+    level = 2 - 6 * np.abs(away, out=away)
+    return bottom + chroma * level.clip(0, 1, out=level)

@@ -16,7 +16,8 @@ class Geometry:
     """Scale a picture to `resize`, then take the centre `size`; both are (height, width).
 
     `short` keeps the aspect ratio and covers `resize`, `border` keeps it and fits inside, and
-    `squash` ignores it. Sizes are rounded as timm and torchvision round them.
+    `squash` ignores it. Sizes are rounded as timm and torchvision round them. They also round
+    an odd `margin` around the crop to even; transformers takes the `floor`.
     """
 
     mode: Literal["short", "squash", "border"]
@@ -24,18 +25,20 @@ class Geometry:
     size: tuple[int, int]
     interpolation: str
     fill: tuple[int, ...] | None = None
+    margin: Literal["round", "floor"] = "round"
 
     @classmethod
     def of(cls, pixels: dict[str, Any]) -> Self:
         """From the `pixels` of a recipe."""
         fill = tuple(round(255 * v) for v in pixels["mean"]) if pixels["mode"] == "border" else None
         resize, size = tuple(pixels["resize"]), tuple(pixels["size"])
-        return cls(pixels["mode"], resize, size, pixels["interpolation"], fill)
+        margin = pixels.get("margin", "round")
+        return cls(pixels["mode"], resize, size, pixels["interpolation"], fill, margin)
 
     def __call__(self, picture: Image.Image) -> np.ndarray:
         method = Image.Resampling[self.interpolation.upper()]
         (height, width), (high, wide) = self.size, self._scaled(picture.height, picture.width)
-        top, left = _margin(high, height), _margin(wide, width)
+        top, left = self._margin(high, height), self._margin(wide, width)
         if top < 0 or left < 0:
             canvas = Image.new("RGB", (width, height), self.fill or 0)
             canvas.paste(picture.resize((wide, high), method).convert("RGB"), (-left, -top))
@@ -55,12 +58,15 @@ class Geometry:
         ratio = (max if self.mode == "border" else min)(height / high, width / wide)
         return max(1, round(height / ratio)), max(1, round(width / ratio))
 
-
-def _margin(scaled: int, kept: int) -> int:
-    return round((scaled - kept) / 2) if scaled >= kept else -((kept - scaled) // 2)
+    def _margin(self, scaled: int, kept: int) -> int:
+        if self.margin == "floor":
+            return (scaled - kept) // 2
+        return round((scaled - kept) / 2) if scaled >= kept else -((kept - scaled) // 2)
 
 
 def as_array(picture: Image.Image) -> np.ndarray:
-    """(height, width, 3) uint8, from RGB or RGBX."""
+    """(height, width, 3) uint8, from RGB, RGBX or grey."""
+    if picture.mode == "L":
+        picture = picture.convert("RGB")
     data = np.frombuffer(picture.tobytes("raw", "RGB"), np.uint8)
     return data.reshape(picture.height, picture.width, 3)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,10 +16,13 @@ from ood.digests import number
 from ood.extract.decode.augment import Augment
 from ood.extract.decode.images import read_image, read_packed
 from ood.extract.decode.pixels import Geometry, Unreadable
+from ood.extract.decode.temporal import reorder
 from ood.extract.decode.views import STILL, Timeline, Views
+from ood.perturbations import TEMPORAL
 
 Render = Callable[[Image.Image], np.ndarray]
-Shot = tuple[int, Render]  # a source frame, and how it becomes an input; equal shots are made once
+Fault = tuple[str, int] | None  # a spatial perturbation, and the sample's seed for it
+Shot = tuple[int, Fault, Render]  # a source frame, and how it becomes an input; each is made once
 
 
 @dataclass(frozen=True)
@@ -29,12 +33,14 @@ class Feed:
     views: Views
     takes_clips: bool
     seed: int = 0
+    perturbation: str | None = None
 
     @classmethod
     def of(cls, recipe: dict[str, Any]) -> Self:
         frames = recipe["encoder"].get("frames")
         views = Views(**{"fps": 1, "frames": frames or 1, "clips": 1, **recipe.get("views", {})})
-        return cls(Geometry.of(recipe["pixels"]), views, frames is not None, recipe.get("seed", 0))
+        geometry, seed = Geometry.of(recipe["pixels"]), recipe.get("seed", 0)
+        return cls(geometry, views, frames is not None, seed, recipe.get("perturbation"))
 
 
 class Inputs(NamedTuple):
@@ -70,10 +76,9 @@ def _prepare(path: Path, requests: Sequence[Request]) -> list[Inputs | str]:
     from ood.extract.decode.video import Video
 
     video = Video(path)
-    to_end = any(sample.end is None for sample, _ in requests)
     for _ in range(2):
         sheet = _Sheet(video.timeline, requests)
-        if video.decode(sheet.wanted, sheet.expose, to_end):
+        if not sheet.wanted or video.decode(sheet.wanted, sheet.expose):
             return sheet.develop()
     raise Unreadable("the video gives different frames each time it is read")
 
@@ -91,7 +96,7 @@ class _Sheet:
     """The shots that some requests need of one file, filled in as its frames go by."""
 
     def __init__(self, timeline: Timeline, requests: Sequence[Request]) -> None:
-        self.wanted: dict[int, set[Render]] = defaultdict(set)
+        self.wanted: dict[int, dict[Fault, set[Render]]] = defaultdict(lambda: defaultdict(set))
         self._made: dict[Shot, np.ndarray] = {}
         self._plans: list[tuple[Feed, list[tuple[Shot, ...]]] | str] = []
         for sample, feed in requests:
@@ -102,12 +107,18 @@ class _Sheet:
                 continue
             self._plans.append((feed, clips))
             for clip in clips:
-                for frame, render in clip:
-                    self.wanted[frame].add(render)
+                for frame, fault, render in clip:
+                    self.wanted[frame][fault].add(render)
 
     def expose(self, frame: int, picture: Image.Image) -> None:
-        for render in self.wanted[frame]:
-            self._made[frame, render] = render(picture)
+        for fault, renders in self.wanted[frame].items():
+            seen = picture
+            if fault:
+                from ood.extract.decode.spatial import corrupt
+
+                seen = corrupt(*fault, frame, picture)
+            for render in renders:
+                self._made[frame, fault, render] = render(seen)
 
     def develop(self) -> list[Inputs | str]:
         return [plan if isinstance(plan, str) else self._inputs(*plan) for plan in self._plans]
@@ -130,8 +141,16 @@ def _clips(timeline: Timeline, sample: Sample, feed: Feed) -> list[tuple[Shot, .
         seeds = [number(feed.seed, sample.id, view) for view in range(views.clips)]
         renders = [Augment(seed, feed.geometry.size) for seed in seeds]
         draws = np.array([number(seed, "start") >> 11 for seed in seeds]) / 2**53
-    frames = views.frame_numbers(timeline, sample.start, sample.end, draws).tolist()
+    fault, order = None, None
+    if name := feed.perturbation:
+        kind = name.partition(":")[0]
+        seed = number(feed.seed, sample.id, kind)
+        if kind in TEMPORAL:
+            order = partial(reorder, name, seed)
+        else:
+            fault = (name, seed)
+    frames = views.frame_numbers(timeline, sample.start, sample.end, draws, order).tolist()
     return [
-        tuple((frame, render) for frame in clip)
+        tuple((frame, fault, render) for frame in clip)
         for clip, render in zip(frames, renders, strict=True)
     ]

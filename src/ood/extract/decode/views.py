@@ -1,6 +1,7 @@
 """Which frames make up each clip of a video."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,11 +48,22 @@ class Views:
         start: float | None = None,
         end: float | None = None,
         draws: np.ndarray | None = None,
+        reorder: Callable[[int], np.ndarray] | None = None,
     ) -> np.ndarray:
-        """(clips, frames) source frames. `draws` in [0, 1) place each clip at random."""
+        """(clips, frames) source frames. `draws` in [0, 1) place each clip at random.
+
+        `reorder` turns the segment's count of frames into the frames to show in their places.
+        """
         start, end = start or 0.0, min(math.inf if end is None else end, timeline.duration)
         if start >= end:
             raise Unreadable(f"the segment starts at {start:g} s and the video ends at {end:.2f} s")
+        if reorder:
+            first = int(timeline.frames_at(np.array(start)))
+            count = max(1, int(np.searchsorted(timeline.times, end - timeline.slack)) - first)
+            shown = first + reorder(count)
+            end = timeline.times[first + len(shown)] if len(shown) < count else end
+            places = self.frame_numbers(timeline, start, end, draws) - first
+            return shown.take(places, mode="clip")
         ticks = max(1, math.ceil((end - start - timeline.slack) * self.fps))
         steps = np.arange(self.frames) % ticks  # a short video loops
         if draws is None:
