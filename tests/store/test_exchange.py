@@ -1,4 +1,5 @@
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -134,10 +135,18 @@ def test_labels_join_by_id_or_path(tmp_path, text):
     assert store.groups.tolist() == ["g", "g", "h", ""]
 
 
+def test_a_path_column_names_the_rows_and_a_manifest_may_have_several_labels(tmp_path):
+    pl.DataFrame({"path": ["b.jpg", "a.jpg"], "vector": FLAT[:2]}).write_parquet("x.parquet")
+    text = "filename,class,label:view\na.jpg,cat|dog,top\nb.jpg,cat,side"
+    store = bring("x.parquet", labels=manifest(tmp_path, text))
+    assert store.labels.tolist() == [["cat", ""], ["cat", "dog"]]
+    assert store.label_column("view").tolist() == ["side", "top"]
+
+
 def test_labels_join_by_order_within_a_split(tmp_path):
     np.save("x.npy", FLAT)
     rows = "".join(f"ROOT{n}.jpg,c{n},{'test' if n % 2 else 'train'}\n" for n in range(8))
-    for root, ids in (("a/", ["a/1.jpg", "a/3.jpg"]), ("/home/me/", ["0", "1"])):
+    for root, ids in (("a/", ["a/1.jpg", "a/3.jpg"]), (f"{Path.home()}/", ["~/1.jpg", "~/3.jpg"])):
         labels = manifest(tmp_path, "path,label,split\n" + rows.replace("ROOT", root))
         store = bring("x.npy", labels=labels, split="test")
         assert (store.labels.tolist(), store.ids.tolist()[:2]) == (["c1", "c3", "c5", "c7"], ids)
@@ -149,7 +158,7 @@ def test_labels_join_by_order_within_a_split(tmp_path):
     [
         ("id,label\n1,a\n2,a\n3,a\n5,a", "1 of the 4 samples, such as 4"),
         ("id,label\n1,a\n2,a\n3,a\n4,a\n1,b", "listed differently"),
-        ("id,class\n1,a", "columns label"),
+        ("id,score\n1,a", "label"),
     ],
 )
 def test_a_manifest_that_does_not_fit(tmp_path, text, message):

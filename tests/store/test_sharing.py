@@ -258,6 +258,13 @@ def test_stale_results_stay_behind_and_damaged_ones_are_mended(workspace, other)
     assert actions(ood.pull(workspace, workspace=other)) == ["present", "mended"]
 
 
+def test_a_damaged_store_holds_back_no_other(workspace, remote):
+    flip(make(workspace, model="a").path / CHUNK)
+    sound = make(workspace, model="b")
+    assert CHUNK in cli("push", remote).err
+    assert [row["store"] for row in ood.pull(remote)] == [sound.id]
+
+
 def test_a_zip_keeps_what_it_holds(workspace, tmp_path):
     file = tmp_path / "team.zip"
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:

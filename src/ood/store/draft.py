@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -29,9 +29,9 @@ _TEXT = np.dtypes.StringDType()
 class Table:
     """The sample table, as a store keeps it."""
 
-    ids: Sequence[str]
-    labels: dict[str, Sequence[Label]]
-    groups: Sequence[str]
+    ids: Sequence[str] | np.ndarray
+    labels: Mapping[str, Sequence[Label] | np.ndarray]
+    groups: Sequence[str] | np.ndarray
     absent: int = 0
 
 
@@ -182,7 +182,7 @@ class Draft:
         return arrays.writable(self.path, self.header, "features")
 
 
-def _label_array(labels: Sequence[Label]) -> np.ndarray:
+def _label_array(labels: Sequence[Label] | np.ndarray) -> np.ndarray:
     if all(isinstance(label, str) for label in labels):
         return np.asarray(labels, _TEXT)
     rows = [names(label) for label in labels]

@@ -1,7 +1,6 @@
 """Features computed elsewhere, made into a store."""
 
 import logging
-import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -88,7 +87,11 @@ def _table(
         columns.pop("ids", None)
     if manifest is not None:
         ids = as_unique_ids(columns["ids"], rows).tolist() if "ids" in columns else None
-        columns |= columns_from(Path(manifest).expanduser(), split, rows, ids)
+        listed = columns_from(Path(manifest).expanduser(), split, rows, ids)
+        if "groups" in listed and "groups" in columns:  # the manifest only fills gaps in these
+            own = as_names(columns["groups"], "groups", rows)
+            listed["groups"] = np.where(own != "", own, listed["groups"])
+        columns |= listed
     if "labels" not in columns:
         raise OodError(f"{path} has no array 'labels'. Name a table of them with --labels.")
     named = {"label": "labels"} | {
@@ -98,18 +101,25 @@ def _table(
     }
     ids, groups = columns.pop("ids", None), columns.pop("groups", None)
     table = Table(
-        as_unique_ids(ids, rows).tolist(),
+        _homeless(as_unique_ids(ids, rows)),
         {column: _labels(columns.pop(name), name, rows) for column, name in named.items()},
-        [""] * rows if groups is None else as_names(groups, "groups", rows).tolist(),
+        [""] * rows if groups is None else _homeless(as_names(groups, "groups", rows)),
     )
-    if any(id.startswith(f"{Path.home()}{os.sep}") for id in table.ids[:1]):
-        log.warning("The ids in %s name your home folder, and will be shared with the store.", path)
     return table, ids is None
 
 
-def _labels(values: Any, what: str, rows: int) -> list[Label]:
-    names = as_names(values, what, rows, several=True).tolist()
-    return [tuple(filter(None, one)) if isinstance(one, list) else one for one in names]
+def _homeless(names: np.ndarray) -> np.ndarray:
+    """Ids and groups are often paths, and a store must not reveal its maker's home folder."""
+    home = f"{Path.home().as_posix()}/"
+    if home == "//" or not np.strings.startswith(names, home).any():
+        return names
+    log.info("Paths in your home folder are stored as ~/...")
+    return np.array([f"~/{n[len(home) :]}" if n.startswith(home) else n for n in names.tolist()])
+
+
+def _labels(values: Any, what: str, rows: int) -> list[Label] | np.ndarray:
+    names = as_names(values, what, rows, several=True)
+    return names if names.ndim == 1 else [tuple(filter(None, row)) for row in names.tolist()]
 
 
 def _fill(draft: Draft, source: sources.Source, path: Path) -> None:

@@ -1,13 +1,18 @@
-"""Labels for imported features, from a table beside them."""
+"""Labels for imported features, from a manifest beside them."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from ood.datasets.folders import recording
+from ood.datasets.manifests import _COLUMNS, _NOTHING, _choose_columns, _labels
 from ood.datasets.tables import Row, read_table
+from ood.datasets.tree import media_of
 from ood.errors import OodError, some
-from ood.store.sources import read_npy
+from ood.store.sources import EXTRA_LABELS, read_npy
 
 log = logging.getLogger("ood")
 
@@ -21,15 +26,20 @@ def columns_from(manifest: Path, split: str, rows: int, ids: list[str] | None) -
         raise OodError(f"The labels {manifest} do not exist.")
     if manifest.suffix.lower() == ".npy":
         return {"labels": read_npy(manifest)}
-    listed = list(read_table(manifest, ("label",)))
-    if split != "all" and any(row.get("split") for row in listed):
-        splits = sorted({row["split"] for row in listed})
-        if not (listed := [row for row in listed if row["split"].lower() == split.lower()]):
+    if not (listed := list(read_table(manifest, [tuple(_COLUMNS["label"].split())]))):
+        raise OodError(f"{manifest} has no rows below its header.")
+    titles, label_titles = _choose_columns(manifest, listed[0].titles)
+    if split != "all" and any(row.get(titles["split"]) for row in listed):
+        splits = sorted({row[titles["split"]] for row in listed})
+        listed = [row for row in listed if row[titles["split"]].lower() == split.lower()]
+        if not listed:
             raise OodError(f"{manifest} has no split {split!r}; it has: {some(splits)}.")
-    naming = [column for column in ("id", "path") if any(row.get(column) for row in listed)]
+    naming = [titles[one] for one in ("id", "path") if any(r.get(titles[one]) for r in listed)]
     columns: dict[str, Any] = {}
     if ids is not None and naming:
-        listed = _looked_up(manifest, listed, naming, ids)
+        listed = _looked_up(
+            manifest, listed, naming, ids, [*label_titles.values(), titles["group"]]
+        )
     elif len(listed) != rows:
         raise OodError(
             f"There are {rows:,} samples, but {manifest} lists {len(listed):,}. Without ids on "
@@ -38,34 +48,46 @@ def columns_from(manifest: Path, split: str, rows: int, ids: list[str] | None) -
     else:
         log.info("The rows of %s are matched to the features by their order.", manifest.name)
         names = [_slashed(row[naming[0]]) for row in listed] if naming else []
-        if names and not any(map(_is_absolute, names)):  # those would reveal their maker's folders
-            columns["ids"] = names if len(set(names)) == rows or naming[0] == "id" else None
-    if any(row.get("group") for row in listed):
-        columns["groups"] = [row.get("group") for row in listed]
-    return columns | {"labels": [row.get("label") for row in listed]}
+        if names and (naming[0] == titles["id"] or len(set(names)) == rows):
+            columns["ids"] = names
+    if any(groups := _groups(listed, titles)):
+        columns["groups"] = groups
+    for place, (name, title) in enumerate(label_titles.items()):
+        labels = _labels(listed, title)
+        padded = [(*one, "") if isinstance(one, tuple) else one for one in labels]
+        columns[EXTRA_LABELS + name if place else "labels"] = padded
+    return columns
 
 
-def _looked_up(manifest: Path, listed: list[Row], naming: list[str], ids: list[str]) -> list[Row]:
-    keys: list[Callable[[Row], str]] = [lambda row: _slashed(row.get("id"))] * ("id" in naming)
-    if "path" in naming:
-        keys += [
-            lambda row: _slashed(row.get("path")),
-            lambda row: _slashed(row.get("path")).removesuffix(
-                PurePosixPath(row.get("path")).suffix
-            ),
-        ]
+def _groups(listed: list[Row], titles: dict[str, str]) -> list[str]:
+    """Each row's own group; else its recording; else its file, if other rows share that."""
+    paths = [_slashed(row.get(titles["path"])) for row in listed]
+    uses = Counter(paths)
+    given = (row.get(titles["group"]) for row in listed)
+    return [
+        (group if group.lower() not in _NOTHING else "")
+        or recording(path)
+        or path * (uses[path] > 1)
+        for group, path in zip(given, paths, strict=True)
+    ]
+
+
+def _looked_up(
+    manifest: Path, listed: list[Row], naming: list[str], ids: list[str], facts: list[str]
+) -> list[Row]:
+    """The row for each id, by the first way of naming rows that finds them all."""
     wanted, lacking = [_slashed(id) for id in ids], ids
-    for key in keys:
-        found = {key(row): row for row in listed}
-        missing = [id for id, name in zip(ids, wanted, strict=True) if name not in found]
-        if missing:
+    ways: list[Callable[[str], str]] = [_slashed, _bare]
+    for way, column in product(ways, naming):
+        names = [way(row.get(column)) for row in listed]
+        found = dict(zip(names, listed, strict=True))
+        if missing := [id for id, name in zip(ids, wanted, strict=True) if name not in found]:
             lacking = min(lacking, missing, key=len)
             continue
         used = set(wanted)
-        for row in listed:
-            other = found[key(row)]
-            if key(row) in used and any(row.get(c) != other.get(c) for c in ("label", "group")):
-                raise row.error(f"{key(row)!r} is listed differently on line {other.line}.")
+        for name, row in zip(names, listed, strict=True):
+            if name in used and any(row.get(fact) != found[name].get(fact) for fact in facts):
+                raise row.error(f"{name!r} is listed differently on {found[name].place}.")
         return [found[name] for name in wanted]
     examples = some((row.get(naming[0]) for row in listed), 2)
     raise OodError(
@@ -78,5 +100,6 @@ def _slashed(path: str) -> str:
     return path.replace("\\", "/").removeprefix("./")
 
 
-def _is_absolute(path: str) -> bool:
-    return path.startswith(("/", "~")) or path[1:3] == ":/"
+def _bare(path: str) -> str:
+    """Without the extension of an image or video."""
+    return _slashed(path).removesuffix(PurePosixPath(path).suffix if media_of(path) else "")

@@ -46,7 +46,7 @@ class Store:
     @property
     def id(self) -> str:
         """The short name that `ood ls` shows and `--store` takes."""
-        return short_id(self.header, self.path.name)
+        return self.revision[:8] if self.revision else short_id(self.header, self.path.name)
 
     @cached_property
     def features(self) -> np.ndarray:
@@ -129,7 +129,8 @@ class Store:
                 yield block
 
     def _require_finite(self, block: np.ndarray, chunk: int) -> None:
-        if not np.isfinite(block).all():
+        # A sum is quicker to take, and is finite unless a term is not or it overflows.
+        if not (np.isfinite(np.einsum("ijk->", block)) or np.isfinite(block).all()):
             raise arrays.damaged(self.path, arrays.chunk_file(chunk), "holds NaN or infinity")
 
     def damage(self) -> list[str]:

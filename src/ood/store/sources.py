@@ -22,7 +22,8 @@ _SPELLINGS = {
     "groups": ("groups", "group"),
     "generated_ids": ("generated_ids",),
 }
-_PARQUET_BYTES = 1 << 26  # of features, decoded at a time
+_PATHS = ("path", "paths", "file", "files", "filename", "filenames")  # ids, failing others
+_PARQUET_BYTES = 1 << 25  # of features, decoded at a time
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ def _roles(path: Path, names: Iterable[str], key: str | None) -> tuple[str, dict
             raise OodError(f"{path} has both {found[0]!r} and {found[1]!r}; call one {role!r}.")
         if found:
             roles[role] = role if role in found else found[0]
+    if "ids" not in roles and (found := [name for name in names if name.lower() in _PATHS]):
+        roles["ids"] = found[0]
     others = [name for name in names if name not in roles.values()]
     features = roles.pop("features", others[0] if len(others) == 1 else None)
     if (features := key or features) not in names:

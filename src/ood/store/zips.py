@@ -80,12 +80,23 @@ class Zip(Place):
             member.external_attr = (stat.S_IFREG | 0o644) << 16
             self._new.writestr(member, data)
 
+    @contextmanager
+    def building(self, folder: str) -> Iterator[str]:
+        """The files of a store that is given up half-way are left out of the zip's directory."""
+        try:
+            yield folder
+        except BaseException:
+            if new := self._new:
+                for name in [name for name in new.namelist() if name.startswith(f"{folder}/")]:
+                    new.filelist.remove(new.NameToInfo.pop(name))
+            raise
+
     def room(self) -> int | None:
         return free_bytes(self._scratch) if self._scratch else None
 
     def finish(self) -> bool:
         """Complete the new zip; False if nothing was written, so that the old one should stay."""
-        if self._new is None:
+        if self._new is None or not self._new.filelist:
             return False
         self._new.comment = self._old.comment if self._members else b""
         for name in sorted(self._members.keys() - set(self._new.namelist())):
