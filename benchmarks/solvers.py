@@ -64,23 +64,24 @@ def entropy(x, y, cost, weights, bias):
     return (weights**2).sum() / 2 + cost * losses.sum()
 
 
-def sweep(name, fit, make_peer, objective, data, target):
+def sweep(name, fit, make_peer, objective, data, target, costs=COSTS):
+    """Peers keep their default tolerance, so they can stop short and predict differently."""
     x, y, test, _ = data
-    ours, models = timed(lambda: fit(x, y, y.max() + 1, COSTS))
-    theirs, peers = timed(lambda: [make_peer(cost).fit(x, y) for cost in COSTS])
+    ours, models = timed(lambda: fit(x, y, y.max() + 1, costs))
+    theirs, peers = timed(lambda: [make_peer(cost).fit(x, y) for cost in costs])
     excess, equal = [], []
-    for cost, model, peer in zip(COSTS, models, peers, strict=True):
+    for cost, model, peer in zip(costs, models, peers, strict=True):
         value = objective(x, y, cost, model.weights, model.bias)
         excess.append(value / objective(x, y, cost, peer.coef_.T, peer.intercept_) - 1)
         equal.append(np.mean(model.scores(test).argmax(1) == peer.predict(test)))
     note = f"worst C: objective {max(excess):+.3%}, {min(equal):.1%} equal predictions"
-    report(f"{name} sweep, {shape(x, y)}", ours, theirs, "scikit-learn", target, note)
+    report(f"{name}, {len(costs)} C, {shape(x, y)}", ours, theirs, "scikit-learn", target, note)
 
 
-def svm(data, target):
+def svm(data, target, costs=COSTS):
     from sklearn.svm import LinearSVC
 
-    sweep("svm", fit_svm, lambda cost: LinearSVC(C=cost), hinge, data, target)
+    sweep("svm", fit_svm, lambda cost: LinearSVC(C=cost), hinge, data, target, costs)
 
 
 def lr(data):
@@ -100,14 +101,24 @@ def clusters(model, rows, k):
 
 
 def knn():
+    """scikit-learn has two routes to the same votes, and an exact search needs one full product."""
     from sklearn.neighbors import KNeighborsClassifier
+    from sklearn.preprocessing import normalize
 
     x, y, test, _ = ten_classes(21_600)
-    peer = KNeighborsClassifier(20, metric="cosine", weights=lambda d: np.exp(-d / TEMPERATURE))
     ours, (scores,) = timed(lambda: knn_scores(x, y, 10, test, [20], device="cpu"), 2)
-    theirs, expected = timed(lambda: peer.fit(x, y).predict(test), 2)
-    note = f"{np.mean(scores.argmax(1) == expected):.1%} equal predictions"
-    report(f"knn, {len(test):,} in {len(x):,} x 2048", ours, theirs, "scikit-learn", 2.5, note)
+    product, _ = timed(lambda: [(block @ x.T).shape for block in np.array_split(test, 4)])
+    x, test = normalize(x), normalize(test)
+    for metric, weights in (
+        ("euclidean", lambda distance: np.exp(-(distance**2) / 2 / TEMPERATURE)),
+        ("cosine", lambda distance: np.exp(-distance / TEMPERATURE)),
+    ):
+        peer = KNeighborsClassifier(20, metric=metric, weights=weights)
+        theirs, expected = timed(lambda peer=peer: peer.fit(x, y).predict(test))
+        equal = np.mean(scores.argmax(1) == expected)
+        note = f"{equal:.1%} equal predictions; the product alone takes {product:.2f} s"
+        name = f"knn, {len(test):,} in {len(x):,} x 2048, {metric}"
+        report(name, ours, theirs, "scikit-learn", 2.5, note)
 
 
 def full_size():
@@ -119,7 +130,7 @@ def full_size():
     limit = 2 * x.nbytes / 1e9 + 0.5
     best = max(np.mean(model.scores(test).argmax(1) == truth) for model in models)
     print(
-        f"{'svm sweep, ' + shape(x, y):<46} ood {seconds:7.2f} s  peak memory {peak:.2f} GB, "
+        f"{'svm, 5 C, ' + shape(x, y):<46} ood {seconds:7.2f} s  peak memory {peak:.2f} GB, "
         f"limit {limit:.2f} GB {'met' if peak < limit else 'MISSED'}; test accuracy {best:.1%}",
         flush=True,
     )
@@ -128,11 +139,12 @@ def full_size():
 # The full size goes first, because a process's peak memory never falls.
 PARTS = {
     "full": full_size,
-    "svm50": lambda: svm(fifty_classes(13_500), 20),
-    "svm10": lambda: svm(ten_classes(10_800), 6),
-    "lr50": lambda: lr(fifty_classes(6_750)),
-    "lr10": lambda: lr(ten_classes(10_800)),
-    "kmeans10": lambda: clusters("resnet50", 27_000, 10),
+    # Without C = 1, at which LinearSVC alone takes minutes on these rows.
+    "svm50": lambda: svm(fifty_classes(6_750), 20, COSTS[:-1]),
+    "svm10": lambda: svm(ten_classes(4_800), 6),
+    "lr50": lambda: lr(fifty_classes(4_500)),
+    "lr10": lambda: lr(ten_classes(4_800)),
+    "kmeans10": lambda: clusters("resnet50", 13_500, 10),
     "kmeans100": lambda: clusters("dino-small", 7_200, 100),
     "knn": knn,
 }
