@@ -4,6 +4,7 @@ import json
 from contextlib import redirect_stderr, redirect_stdout
 from fractions import Fraction
 from io import StringIO
+from pathlib import Path
 from typing import NamedTuple
 
 import av
@@ -12,6 +13,9 @@ from PIL import Image
 
 import ood
 from ood.cli import main
+
+# Named here as well as in `tiny`, so that tests without an encoder do not import torch.
+IMAGE, VIDEO = (f"{Path(__file__).with_name('tiny.py')}:{name}" for name in ("image", "video"))
 
 
 class Run(NamedTuple):
@@ -85,3 +89,11 @@ def imported(folder, features, labels, model="m", dataset="d", split="all", **co
     file = folder / f"{model}-{dataset}-{split}.npz"
     np.savez(file, features=features, labels=labels, **columns)
     return ood.import_features(file, model=model, dataset=dataset, split=split)
+
+
+def extract_job(data, workspace, shard=None):
+    """The work of a child process, in chunks of four."""
+    from ood.extract import plan
+
+    plan.CHUNK_ROWS["image"] = 4
+    ood.extract_features(IMAGE, data, precision="fp32", workspace=workspace, workers=1, shard=shard)

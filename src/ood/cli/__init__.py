@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import ood
-from ood.cli import catalog, demo, evaluate, extract, sharing, stores
+from ood.cli import catalog, compare, demo, extract, probe, sharing, stores
 from ood.cli.output import Notes
 from ood.errors import OodError
 
@@ -23,8 +23,8 @@ app = typer.Typer(
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
     "extract": extract.extract,
-    "probe": evaluate.probe,
-    "compare": evaluate.compare,
+    "probe": probe.probe,
+    "compare": compare.compare,
     "ls": stores.ls,
     "info": stores.info,
     "verify": sharing.verify,

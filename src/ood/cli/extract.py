@@ -1,5 +1,6 @@
 """`ood extract`."""
 
+import logging
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,8 @@ from ood.cli.output import show
 from ood.cli.stores import store_table
 from ood.errors import OodError
 from ood.workspace import many
+
+log = logging.getLogger("ood")
 
 
 def extract(
@@ -32,17 +35,18 @@ def extract(
     ] = None,
     name: Annotated[list[str] | None, option("What to call each model.", "NAME")] = None,
     checkpoint: Annotated[
-        list[Path] | None, option("Weights for each model, in place of its own.", "FILE")
+        list[Path] | None, option("Weights for each model; or several for one.", "FILE")
     ] = None,
     branch: Annotated[
         str | None, option("Which encoder, in a checkpoint that holds two.", "NAME")
     ] = None,
     layer: Annotated[
-        str | None, option("Where to take features. [default: the end]", "NAME")
+        str | None, option("Where to take features. [default: the end]", "NAME|N")
     ] = None,
     pool: Annotated[str | None, option("[default: the model's own]", "cls|mean|both")] = None,
     transform: Annotated[
-        str | None, option("A paper's preprocessing. [default: the weights' own]", "cdfsl|vssl")
+        str | None,
+        option("A paper's preprocessing. [default: the weights' own]", "cdfsl|vssl|imagenet"),
     ] = None,
     clips: Annotated[int | None, option("Clips of each video. [default: 5]", "N")] = None,
     frames: Annotated[
@@ -57,7 +61,10 @@ def extract(
     ] = None,
     seed: Annotated[int, option("For random views. [default: 0]", "N")] = 0,
     precision: Annotated[str, option("[default: auto]", "auto|fp32|bf16|fp16")] = "auto",
-    device: Annotated[str, option("[default: auto]", "auto|cpu|cuda[:N]|mps")] = "auto",
+    device: Annotated[
+        str,
+        option("cpu, cuda:N, mps or a list, as cuda:0,cuda:2. [default: auto, every GPU]", "NAME"),
+    ] = "auto",
     batch_size: Annotated[int | None, option("Images, frames or clips in a batch.", "N")] = None,
     workers: Annotated[int | None, option("Decoding processes. [default: one a core]", "N")] = None,
     max_skipped: Annotated[
@@ -68,6 +75,10 @@ def extract(
     timeout: Annotated[
         float, option("Give up on a file after this long, plus 10 s a MB. [default: 60]", "SECONDS")
     ] = 60,
+    shard: Annotated[
+        str | None, option("Do one of N shares; the last to finish completes the store.", "I/N")
+    ] = None,
+    scheduler: Annotated[str | None, option("Run on this Dask cluster.", "ADDRESS")] = None,
     dry_run: Annotated[
         bool, flag("--dry-run", "Only count the files found, by split and class.")
     ] = False,
@@ -84,7 +95,11 @@ def extract(
         data = {key: options[key] for key in ("dataset", "split", "benchmark", "root", "media")}
         show(ood.check_data(**data).rows, as_json, _census_table)
     else:
-        stores = many(ood.extract_features(**options))
+        try:
+            stores = many(ood.extract_features(**options))
+        except KeyboardInterrupt:
+            log.warning("Interrupted. Finished chunks are kept; run the command again to resume.")
+            raise
         show([store.summary() for store in stores], as_json, store_table)
 
 

@@ -43,6 +43,8 @@ def extract_features(
     max_skipped: float = 5,
     retry_skipped: bool = False,
     timeout: float = 60,
+    shard: str | None = None,
+    scheduler: str | None = None,
     workspace: PathLike | None = None,
 ) -> Store | list[Store]:
     """Run frozen encoders over datasets and keep the features. The options are `ood extract`'s.
@@ -63,6 +65,8 @@ def extract_features(
         max_skipped=max_skipped,
         retry_skipped=retry_skipped,
         timeout=timeout,
+        shard=shard,
+        scheduler=scheduler,
     )
     if not many(model) or not (dataset or benchmark):
         raise OodError("Give at least one --model, and a --dataset or a --benchmark.")

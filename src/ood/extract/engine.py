@@ -3,29 +3,28 @@
 Each is set up when first needed, so a run that encodes nothing never imports torch.
 """
 
-import logging
 import platform
-from contextlib import ExitStack
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from ood.datasets.samples import Sample
+from ood.errors import DamagedError
 from ood.extract.decode.prepare import Feed, Inputs
 from ood.extract.decode.workers import Decoders
 from ood.extract.encoders.spec import Description, ModelSpec, recall, remember
+from ood.extract.fill import Filler, Order, Tally, Target
 from ood.extract.options import Running
-from ood.extract.plan import Plan
 from ood.workspace import Workspace
 
 if TYPE_CHECKING:
     from ood.extract.encoders.load import Model
     from ood.extract.encoders.run import Encoder, Lanes
 
-log = logging.getLogger("ood")
-
-_TRIAL_SAMPLES = 8
 _LIBRARIES = ("ood-probes", "torch", "timm", "pillow", "av", "zarr")
 
 
@@ -41,12 +40,13 @@ class Engine(ExitStack):
         self.callback(self.decoders.close)
         self._models: dict[ModelSpec, Model] = {}
         self._encoders: dict[tuple[ModelSpec, str | None], Encoder] = {}
+        self._targets: dict[Path, Target] = {}
 
     @cached_property
     def lanes(self) -> "Lanes":
         from ood.extract.encoders.run import Lanes, choose_device
 
-        lanes = Lanes(choose_device(self.running.device))
+        lanes = Lanes(choose_device(self.running.device.partition(",")[0]))
         self.callback(lanes.close)
         return lanes
 
@@ -54,37 +54,60 @@ class Engine(ExitStack):
         remembered = None if spec in self._models else recall(self.workspace, spec)
         return remembered or self._model(spec).description
 
-    def encoder(self, plan: Plan, precision: str | None) -> "Encoder":
-        key = (plan.spec, precision)
+    def encoder(
+        self, spec: ModelSpec, description: Description, precision: str | None
+    ) -> "Encoder":
+        key = (spec, precision)
         if key not in self._encoders:
             from ood.extract.encoders.run import Encoder
 
-            device, model = self.lanes.device, self._model(plan.spec)
-            if model.description != plan.description:
+            device, model = self.lanes.device, self._model(spec)
+            if model.description != description:
                 raise ModelChanged
             exact = Encoder(model, device, self.running.batch_size)
             self._encoders[key] = exact.at(precision or "fp32")
         return self._encoders[key]
 
-    def choose_precision(self, plan: Plan) -> str:
-        """Try samples from across the dataset in float32 and in reduced precision."""
+    def ready(self, spec: ModelSpec, description: Description, precision: str) -> None:
+        self.encoder(spec, description, precision)
+
+    def choose_precision(
+        self,
+        spec: ModelSpec,
+        description: Description,
+        recipe: dict[str, Any],
+        trial: Sequence[tuple[Path, Sample]],
+    ) -> tuple[str, str | None]:
+        """The precision that the `trial` samples allow, and the one that this hardware favours."""
         from ood.extract.encoders.run import calibrate, reduced_precision
 
-        exact, rows = self.encoder(plan, "fp32"), plan.samples.rows
-        if reduced_precision(exact.device) is None:
-            return "fp32"
-        feed, inputs = Feed.of(plan.recipe), []
-        for place in np.unique(np.linspace(0, len(rows) - 1, _TRIAL_SAMPLES).astype(int)):
-            path = plan.samples.root / str(rows[place].path)
-            [prepared] = self.decoders.prepare(path, [(rows[place], feed)])
-            if isinstance(prepared, Inputs):
-                inputs.append(prepared.pixels[len(prepared.pixels) // 2])
+        exact = self.encoder(spec, description, "fp32")
+        if (favoured := reduced_precision(exact.device)) is None:
+            return "fp32", None
+        feed = Feed.of(recipe)
+        prepared = (self.decoders.prepare(path, [(sample, feed)])[0] for path, sample in trial)
+        inputs = [one.pixels[len(one.pixels) // 2] for one in prepared if isinstance(one, Inputs)]
         chosen = calibrate(exact, self.lanes, inputs)
-        if chosen is exact:
-            log.info("%s: reduced precision changes the features; using fp32.", plan.subject.title)
-        del self._encoders[plan.spec, "fp32"]
-        self._encoders[plan.spec, chosen.precision] = chosen
-        return chosen.precision
+        del self._encoders[spec, "fp32"]
+        self._encoders[spec, chosen.precision] = chosen
+        return chosen.precision, favoured
+
+    def fill(
+        self,
+        order: Order,
+        advance: Callable[[int], None] = lambda rows: None,
+        wrote: Callable[[int], None] = lambda chunk: None,
+    ) -> Tally:
+        targets = {}
+        for path, model in order.drafts.items():
+            with suppress(DamagedError):  # gone: another process has finished this job
+                targets[path] = self._targets.get(path) or Target(self.workspace, path, *model)
+        self._targets = targets
+        if not targets:
+            return Tally()
+        filler = Filler(self, order, list(targets.values()))
+        filler.fill(advance, wrote)
+        return filler.tally
 
     def made_with(self) -> dict[str, str]:
         """The device and library versions. Nothing here names a person or a machine."""
@@ -92,6 +115,8 @@ class Engine(ExitStack):
         if "lanes" in vars(self):
             device = self.lanes.device_name
         versions = {name: version(name) for name in _LIBRARIES}
+        if "transformers" in sys.modules:
+            versions["transformers"] = version("transformers")
         return {"device": device, "python": platform.python_version(), **versions}
 
     def _model(self, spec: ModelSpec) -> "Model":

@@ -1,44 +1,56 @@
 """Filling drafts a chunk at a time, with reading, decoding, encoding and writing overlapped."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby, islice
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ood.datasets.samples import Samples
+from ood.datasets.samples import Sample
 from ood.digests import file_checksum, number
 from ood.errors import OodError, some
 from ood.extract.decode.prepare import Feed, Inputs
-from ood.extract.engine import Engine
-from ood.extract.plan import Plan
+from ood.extract.encoders.spec import Description, ModelSpec
 from ood.store.donors import Donors
 from ood.store.draft import Draft
+from ood.store.find import Shelf
+from ood.workspace import Workspace
+
+if TYPE_CHECKING:
+    from ood.extract.engine import Engine
 
 _ROWS_PER_DECODE = 256  # segments of one file
 _ROWS_AHEAD = {"image": 16, "video": 2}  # for each decoder
 
+Tally = Counter[tuple[Path, str]]  # rows "encoded" and "reused", by draft
 
-@dataclass(eq=False)
+
+class Order(NamedTuple):
+    """Chunks to fill in the drafts of one split: all that another process needs to know."""
+
+    drafts: dict[Path, tuple[ModelSpec, Description]]
+    chunks: Sequence[int]
+    root: Path
+    rows: Sequence[Sample] | Mapping[int, Sample]  # by row number; those of `chunks` suffice
+    stamps: np.ndarray | Mapping[int, int]
+
+
 class Target:
     """A draft, and where its rows come from."""
 
-    plan: Plan
-    draft: Draft
-    feed: Feed = field(init=False)
-    donors: Donors = field(init=False)
-    encoded: int = 0
-    reused: int = 0
-    skipped: dict[int, str] = field(default_factory=dict)  # the reason, by row
-
-    def __post_init__(self) -> None:
-        stores = self.plan.same_recipe(self.draft.header.precision)
-        self.feed = Feed.of(self.plan.recipe)
-        self.donors = Donors(self.plan.workspace, (s for s in stores if s.path != self.draft.path))
+    def __init__(
+        self, workspace: Workspace, path: Path, spec: ModelSpec, description: Description
+    ) -> None:
+        self.draft, self.spec, self.description = Draft(workspace, path), spec, description
+        self.header = header = self.draft.header
+        self.feed = Feed.of(header.recipe)
+        same = (header.recipe, header.precision)
+        others = (store for store in Shelf(workspace).all if store.path != path)
+        self.donors = Donors(workspace, (s for s in others if (s.recipe, s.precision) == same))
 
 
 class _Row(NamedTuple):
@@ -50,22 +62,25 @@ class _Row(NamedTuple):
 class Filler:
     """Fills the drafts of one split. A file is decoded once for all of them."""
 
-    def __init__(self, engine: Engine, samples: Samples, targets: Sequence[Target]) -> None:
-        self.engine, self.samples, self.targets = engine, samples, targets
-        self._header = targets[0].draft.header
+    def __init__(self, engine: "Engine", order: Order, targets: Sequence[Target]) -> None:
+        self.engine, self.order, self.targets = engine, order, targets
+        self._header = targets[0].header
         self._checksum = lru_cache(maxsize=64)(file_checksum)
+        self.tally: Tally = Counter()
 
-    def missing(self, chunks: Iterable[int]) -> list[int]:
-        return [chunk for chunk in chunks if self._needing(chunk)]
+    def fill(self, advance: Callable[[int], None], wrote: Callable[[int], None]) -> None:
+        """`advance` hears of rows as they reach the encoder, and `wrote` of each chunk on disk."""
 
-    def fill(self, chunks: Iterable[int], advance: Callable[[int], None]) -> None:
-        for target in self.targets:
-            check_skipped(target)
+        def write(chunk: int, blocks: Iterable[_Block]) -> None:
+            for block in blocks:
+                block.write()
+            wrote(chunk)
+
         readers = ThreadPoolExecutor(self.engine.running.decoders + 2)
         written: Future[None] | None = None
         try:
             with ThreadPoolExecutor(1) as writer:
-                rows = self._rows(chunks, readers)
+                rows = self._rows(readers)
                 for chunk, group in groupby(
                     rows, lambda row: row.number // self._header.chunk_rows
                 ):
@@ -73,14 +88,14 @@ class Filler:
                     for row in group:
                         for target, part in row.parts.items():
                             if target not in blocks:
-                                blocks[target] = _Block(self.engine, target, chunk)
+                                blocks[target] = _Block(self, target, chunk)
                             blocks[target].add(row, part)
                         advance(1)
                     for block in blocks.values():
                         block.flush()
                     if written:
                         written.result()
-                    written = writer.submit(_write, list(blocks.values()))
+                    written = writer.submit(write, chunk, blocks.values())
             if written:
                 written.result()
         finally:
@@ -89,18 +104,19 @@ class Filler:
     def _needing(self, chunk: int) -> list[Target]:
         return [t for t in self.targets if t.draft.open and not t.draft.has(chunk)]
 
-    def _rows(self, chunks: Iterable[int], readers: ThreadPoolExecutor) -> Iterator[_Row]:
-        """The rows of `chunks` in order, read a bounded way ahead."""
+    def _rows(self, readers: ThreadPoolExecutor) -> Iterator[_Row]:
+        """The rows still needed, in order, read a bounded way ahead."""
         wanted = (
             (row, targets)
-            for chunk in chunks
+            for chunk in self.order.chunks
             if (targets := self._needing(chunk))
             for row in range(self._header.rows)[self._header.span(chunk)]
         )
-        most = _ROWS_AHEAD[self.samples.media] * self.engine.running.decoders
+        media = "video" if "fps" in self._header.recipe.get("views", ()) else "image"
+        most = _ROWS_AHEAD[media] * self.engine.running.decoders
         pending: deque[tuple[int, Future[list[_Row]]]] = deque()
         ahead = 0
-        for _, same_file in groupby(wanted, lambda item: self.samples.rows[item[0]].path):
+        for _, same_file in groupby(wanted, lambda item: self.order.rows[item[0]].path):
             while part := list(islice(same_file, _ROWS_PER_DECODE)):
                 pending.append((len(part), readers.submit(self._read, part)))
                 ahead += len(part)
@@ -112,8 +128,8 @@ class Filler:
 
     def _read(self, wanted: list[tuple[int, list[Target]]]) -> list[_Row]:
         """Rows of one file: taken from an earlier store where possible, and otherwise decoded."""
-        samples, stamps = self.samples.rows, self.targets[0].plan.claim.stamps
-        path = self.samples.root / str(samples[wanted[0][0]].path)
+        samples, stamps = self.order.rows, self.order.stamps
+        path = self.order.root / str(samples[wanted[0][0]].path)
         rows, undecoded = [], []
         for place, targets in wanted:
             sample = samples[place]
@@ -140,9 +156,9 @@ class Filler:
 class _Block:
     """One target's chunk on its way. Batches end with the chunk, so a resumed run repeats them."""
 
-    def __init__(self, engine: Engine, target: Target, chunk: int) -> None:
-        self.engine, self.target, self.chunk = engine, target, chunk
-        header = target.draft.header
+    def __init__(self, filler: Filler, target: Target, chunk: int) -> None:
+        self.filler, self.engine, self.target, self.chunk = filler, filler.engine, target, chunk
+        header = target.header
         self._rows = range(header.rows)[header.span(chunk)]
         self._features = np.full((len(self._rows), header.views, header.dim), np.nan, np.float32)
         self._digests: list[int] = []
@@ -153,7 +169,7 @@ class _Block:
         self._inputs = 0
 
     def add(self, row: _Row, part: Inputs | np.ndarray | str) -> None:
-        place = len(self._digests)
+        place, target = len(self._digests), self.target
         self._digests.append(row.digest)
         if isinstance(part, str):
             self._reasons[place] = part
@@ -161,16 +177,16 @@ class _Block:
             self._takes[place] = part.take + self._inputs
             self._inputs += len(part.pixels)
             self._encoder = self.engine.encoder(
-                self.target.plan, self.target.draft.header.precision
+                target.spec, target.description, target.header.precision
             )
             for pixels in part.pixels:
                 self._waiting.append(pixels)
                 if len(self._waiting) >= self._encoder.batch_size:
                     self.flush()
-            self.target.encoded += 1
+            self.filler.tally[target.draft.path, "encoded"] += 1
         else:
             self._features[place] = part
-            self.target.reused += 1
+            self.filler.tally[target.draft.path, "reused"] += 1
 
     def flush(self) -> None:
         if self._waiting:
@@ -185,39 +201,10 @@ class _Block:
                 self._features[place] = encoded[take].mean(axis=1)
         broken = [self._rows[p] for p in self._takes if not np.isfinite(self._features[p]).all()]
         if broken:
-            reduced = target.draft.header.precision != "fp32"
+            reduced = target.header.precision != "fp32"
             raise OodError(
-                f"{target.draft.header.title}: the features are not finite for "
-                f"{some((target.plan.samples.rows[row].id for row in broken), 3)}. "
+                f"{target.header.title}: the features are not finite for "
+                f"{some((self.filler.order.rows[row].id for row in broken), 3)}. "
                 + ("Try --precision fp32." if reduced else "Check the model's weights.")
             )
         target.draft.write(self.chunk, self._features, self._digests, self._reasons)
-        target.skipped |= {r: why for r, why in zip(self._rows, self._reasons, strict=True) if why}
-
-
-def _write(blocks: list[_Block]) -> None:
-    for block in blocks:
-        block.write()
-    for block in blocks:
-        check_skipped(block.target)
-
-
-def count_skipped(target: Target) -> None:
-    """Take in what earlier runs and other processes could not read."""
-    header = target.draft.header
-    for chunk in range(header.chunks):
-        if receipt := target.draft.receipt(chunk):
-            first = header.span(chunk).start
-            target.skipped |= {row: why for row, why in enumerate(receipt.reasons, first) if why}
-
-
-def check_skipped(target: Target) -> None:
-    rows, most = target.plan.samples.rows, target.plan.running.max_skipped
-    if len(target.skipped) > most / 100 * len(rows):
-        examples = islice(sorted(target.skipped.items()), 5)
-        raise OodError(
-            f"{target.draft.header.title}: {len(target.skipped):,} of {len(rows):,} samples cannot "
-            f"be read, more than --max-skipped {most:g} (percent) allows:\n"
-            + "".join(f"  {rows[row].path}: {why}\n" for row, why in examples)
-            + "The work so far is kept. Replace those files or raise --max-skipped, and run again."
-        )

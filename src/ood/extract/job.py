@@ -3,12 +3,18 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from ood.datasets.samples import Samples
 from ood.errors import OodError, some
+from ood.extract.crews import Crew, hire, spread
 from ood.extract.encoders.spec import ModelSpec
-from ood.extract.engine import Engine, ModelChanged
-from ood.extract.fill import Filler, Target, check_skipped, count_skipped
+from ood.extract.engine import ModelChanged
+from ood.extract.fill import Order, Tally
 from ood.extract.options import Running, Sampling
 from ood.extract.plan import Plan, claim_of
 from ood.extract.work import Work
@@ -22,6 +28,8 @@ from ood.workspace import Workspace
 
 log = logging.getLogger("ood")
 
+_TRIAL_SAMPLES = 8
+
 
 def extract(
     workspace: Workspace,
@@ -29,23 +37,27 @@ def extract(
     work: Sequence[Work],
     running: Running,
 ) -> list[Store]:
-    """A finished store for each piece of work and each model, in that order."""
+    """A store for each piece of work and each model, in that order; finished, but for shards."""
     for spec in specs:
-        if resolve(spec.model) != spec.model:
+        if not spec.local and resolve(spec.model) != spec.model:
             log.info("%s is %s", spec.model, resolve(spec.model))
     stores = []
-    with Engine(workspace, running) as engine:
+    with hire(workspace, running) as crew:
         for samples, sampling, transform in work:
             models = [replace(spec, transform=transform) for spec in specs]
             report_absent(samples)
-            claim = claim_of(samples)
-            while samples.rows:
-                try:
-                    stores += _extract_split(engine, models, samples, claim, sampling)
-                    break
-                except ModelChanged:
-                    log.info("A model's weights have changed since they were last used.")
+            if samples.rows:
+                stores += _with_current_weights(crew, models, samples, claim_of(samples), sampling)
     return stores
+
+
+def _with_current_weights(crew: Crew, specs: Sequence[ModelSpec], *split: Any) -> list[Store]:
+    for _ in range(len(specs) + 1):
+        try:
+            return _extract_split(crew, specs, *split)
+        except ModelChanged:
+            log.info("A model's weights have changed since they were last used.")
+    raise OodError("The model has other weights each time, or in each place, that it is loaded.")
 
 
 def report_absent(samples: Samples) -> None:
@@ -60,69 +72,120 @@ def report_absent(samples: Samples) -> None:
 
 
 def _extract_split(
-    engine: Engine, specs: Sequence[ModelSpec], samples: Samples, claim: Claim, sampling: Sampling
+    crew: Crew, specs: Sequence[ModelSpec], samples: Samples, claim: Claim, sampling: Sampling
 ) -> list[Store]:
     plans = [
-        Plan(
-            engine.workspace, spec, engine.describe(spec), samples, claim, sampling, engine.running
-        )
+        Plan(crew.workspace, spec, crew.describe(spec), samples, claim, sampling, crew.running)
         for spec in specs
     ]
     stores = [plan.finished() for plan in plans]
-    targets = []
+    drafts: dict[Path, tuple[Plan, Draft]] = {}  # two names for one model share a draft
     for plan, store in zip(plans, stores, strict=True):
         if store:
             log.info("%s is up to date.", plan.subject.title)
-        elif draft := _draft(engine, plan):
-            targets.append(Target(plan, draft))
-    if targets:
-        _fill(engine, samples, targets)
-    for target in targets:
-        count_skipped(target)
-        check_skipped(target)
-        publish(target.draft, claim)
+        elif draft := _draft(crew, plan):
+            drafts[draft.path] = plan, draft
+    tally = _fill(crew, list(drafts.values())) if drafts else Tally()
+    for path, (plan, draft) in drafts.items():
+        publish(draft, claim)
         log.info(
             "%s: %s encoded in %s, %s reused.",
-            target.plan.subject.title,
-            f"{target.encoded:,}",
-            target.draft.header.precision,
-            f"{target.reused:,}",
+            plan.subject.title,
+            f"{tally[path, 'encoded']:,}",
+            draft.header.precision,
+            f"{tally[path, 'reused']:,}",
         )
-    return [
-        _reported(store or plan.finished(retried=True), plan)
-        for plan, store in zip(plans, stores, strict=True)
-    ]
+    return [_reported(store or _outcome(plan)) for plan, store in zip(plans, stores, strict=True)]
 
 
-def _draft(engine: Engine, plan: Plan) -> Draft | None:
+def _draft(crew: Crew, plan: Plan) -> Draft | None:
     if draft := plan.draft():
         if plan.running.retry_skipped:
             draft.forget_skipped()
         return draft
-    precision = plan.settled_precision() or engine.choose_precision(plan)
+    precision = plan.settled_precision()
+    if precision is None:
+        rows, root = plan.samples.rows, plan.samples.root
+        places = np.unique(np.linspace(0, len(rows) - 1, _TRIAL_SAMPLES).astype(int))
+        trial = [(root / str(rows[place].path), rows[place]) for place in places]
+        precision, favoured = crew.choose_precision(plan.spec, plan.description, plan.recipe, trial)
+        if favoured not in (None, precision):
+            log.info(
+                "%s: %s changes the features too much; using fp32.", plan.subject.title, favoured
+            )
     if not plan.same_recipe(precision):  # every row needs the model, so fail before making a draft
-        engine.encoder(plan, precision)
-    return plan.begin(precision, engine.made_with())
+        crew.ready(plan.spec, plan.description, precision)
+    return plan.begin(precision, crew.made_with())
 
 
-def _fill(engine: Engine, samples: Samples, targets: list[Target]) -> None:
-    filler, header = Filler(engine, samples, targets), targets[0].draft.header
-    chunks = filler.missing(range(header.chunks))
-    left = sum(len(range(header.rows)[header.span(chunk)]) for chunk in chunks)
-    if left < header.rows:
-        log.info("%s: resuming; %d of %d chunks remain.", samples.title, len(chunks), header.chunks)
-    for target in targets:
-        count_skipped(target)
-    with progress(samples.title, header.rows, f"{samples.media}s", header.rows - left) as advance:
-        filler.fill(chunks, advance)
+def _fill(crew: Crew, drafts: list[tuple[Plan, Draft]]) -> Tally:
+    plan, header = drafts[0][0], drafts[0][1].header
+    samples, share = plan.samples, plan.running.share(header.chunks)
+    chunks = [chunk for chunk in share if not all(draft.has(chunk) for _, draft in drafts)]
+    if len(chunks) < len(share):
+        log.info("%s: resuming; %d of %d chunks remain.", samples.title, len(chunks), len(share))
+    gaps = [_Gaps(*pair) for pair in drafts]
+
+    def check(*written: int) -> None:
+        for one in gaps:
+            one.check(written)
+
+    check(*range(header.chunks))
+    order = Order(
+        {draft.path: (one.spec, one.description) for one, draft in drafts},
+        chunks,
+        samples.root,
+        samples.rows,
+        plan.claim.stamps,
+    )
+    total, left = (
+        sum(len(range(header.rows)[header.span(chunk)]) for chunk in part)
+        for part in (share, chunks)
+    )
+    with progress(samples.title, total, f"{samples.media}s", total - left) as advance:
+        tally = spread(crew, order, header, advance, check)
+    check(*range(header.chunks))  # with what other shards have met
+    return tally
 
 
-def _reported(store: Store | None, plan: Plan) -> Store:
-    if store is None:
-        raise OodError(f"{plan.subject.title} changed on disk while it was written; run again.")
+class _Gaps:
+    """The samples of a draft that could not be read, in this run or any other."""
+
+    def __init__(self, plan: Plan, draft: Draft) -> None:
+        self.plan, self.draft = plan, draft
+        self.reasons: dict[int, str] = {}
+
+    def check(self, chunks: Sequence[int]) -> None:
+        for chunk in chunks:
+            if receipt := self.draft.receipt(chunk):
+                numbered = enumerate(receipt.reasons, self.draft.header.span(chunk).start)
+                self.reasons |= {row: why for row, why in numbered if why}
+        rows, most = self.plan.samples.rows, self.plan.running.max_skipped
+        if 100 * len(self.reasons) > most * len(rows):
+            examples = islice(sorted(self.reasons.items()), 5)
+            raise OodError(
+                f"{self.plan.subject.title}: {len(self.reasons):,} of {len(rows):,} samples cannot "
+                f"be read, more than the {most:g}% that --max-skipped allows:\n"
+                + "".join(f"  {rows[row].path}: {why}\n" for row, why in examples)
+                + "The work so far is kept. Mend those files or raise --max-skipped, and run again."
+            )
+
+
+def _outcome(plan: Plan) -> Store:
+    with plan.workspace.lock():
+        if store := plan.finished(retried=True):
+            return store
+        if plan.running.shard and (draft := plan.draft()):
+            log.info(
+                "%s: this shard is done; the last one completes the store.", draft.header.title
+            )
+            return Store(draft.path)
+    raise OodError(f"{plan.subject.title} changed on disk while it was written; run again.")
+
+
+def _reported(store: Store) -> Store:
     if store.header.skipped:
         reasons = some((f"{id} ({why})" for id, why in store.skipped.items()), 3)
-        log.warning(
-            "%s: %d unreadable, left out: %s", store.header.title, len(store.skipped), reasons
-        )
+        title = store.header.title
+        log.warning("%s: %d unreadable, left out: %s", title, len(store.skipped), reasons)
     return store

@@ -1,9 +1,11 @@
 """The settings of an extraction: those that shape the features, and those that only run it."""
 
 import os
+import re
 from dataclasses import dataclass
 from typing import Any
 
+from ood import perturbations
 from ood.datasets.samples import Media
 from ood.errors import OodError, unknown
 from ood.extract.decode.views import Views
@@ -39,6 +41,7 @@ class Sampling:
         elif self.augment:
             recipe["views"] = {"clips": self.clips or CLIPS, "augment": True}
         if self.perturb:
+            perturbations.check(self.perturb, media)
             recipe["perturbation"] = self.perturb
         if self.augment or self.perturb:
             recipe["seed"] = self.seed
@@ -54,6 +57,8 @@ class Running:
     max_skipped: float = 5  # percent of the files present
     retry_skipped: bool = False
     timeout: float = 60  # seconds for a small file
+    shard: str | None = None
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS:
@@ -63,6 +68,16 @@ class Running:
                 raise OodError(f"--{name.replace('_', '-')} must be positive, not {value}.")
         if not 0 <= self.max_skipped <= 100:
             raise OodError(f"--max-skipped is a percentage, from 0 to 100, not {self.max_skipped}.")
+        self.share(0)
+
+    def share(self, chunks: int) -> range:
+        """The chunks that are this process's to write. Shards may be numbered from 0 or from 1."""
+        if self.shard is None:
+            return range(chunks)
+        match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", str(self.shard))
+        if not match or int(match[1]) > int(match[2]) or not int(match[2]):
+            raise OodError(f"--shard is I/N, with I from 0 or 1 up to N; not {self.shard!r}.")
+        return range(int(match[1]) % int(match[2]), chunks, int(match[2]))
 
     @property
     def decoders(self) -> int:

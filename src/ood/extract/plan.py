@@ -140,7 +140,7 @@ class Plan:
     def _draft_path(self, shelf: Shelf, precision: str) -> Path:
         """The same for every process given this job, and never the name of an earlier revision."""
         earlier = [s for s in self._kin(shelf.all) if s.complete and s.precision == precision]
-        taken = {name for s in earlier for name in (s.path.name, *s.header.supersedes)}
+        taken = {store.path.name for store in earlier}
         digest = fingerprint([self.subject.key, self.claim.listing, precision])
         while any(name.endswith(f"--{digest[:12]}.zarr") for name in taken):
             digest = fingerprint(digest)

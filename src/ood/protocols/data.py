@@ -64,6 +64,10 @@ class Arrays(Store):
             )
         )
 
+    @property
+    def id(self) -> str:
+        return str(self.revision)[:8]
+
     @cached_property
     def digests(self) -> np.ndarray:
         return np.array([xxhash.xxh3_64_intdigest(row) for row in self.features], np.uint64)

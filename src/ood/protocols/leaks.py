@@ -24,6 +24,13 @@ def without_leaks(train: Data, tests: Sequence[Data], drop_duplicates: bool) -> 
                 raise OodError(f"Leak: {len(both):,} samples are in both {sides}: {some(both, 3)}.")
             if len(both := np.setdiff1d(np.intersect1d(train.groups, test.groups), [""])):
                 raise OodError(f"Leak: {len(both):,} groups are in both {sides}: {some(both, 3)}.")
+        elif len(both := np.setdiff1d(np.intersect1d(train.groups, test.groups), [""])):
+            log.warning(
+                "%d groups have the same name in %s: %s. If they are the same, this is a leak.",
+                len(both),
+                sides,
+                some(both, 3),
+            )
         same = np.isin(train.digests, test.digests)
         official = all(h.precision and h.dataset in catalog.datasets() for h in (ours, theirs))
         if same.any() and not (official or drop_duplicates):

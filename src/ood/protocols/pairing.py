@@ -9,10 +9,10 @@ from typing import Any
 from ood.datasets.catalog.benchmarks import Benchmark, Selection
 from ood.digests import fingerprint
 from ood.errors import OodError, some
-from ood.presets import CLIP_SECONDS, CLIPS, IMAGE_ENCODER_FRAMES, TRANSFORMS
 from ood.store.find import Shelf, describe, matches
 from ood.store.header import Header
 from ood.store.read import Store
+from ood.store.serving import serves
 from ood.store.variants import differences
 from ood.workspace import many
 
@@ -55,9 +55,11 @@ def benchmark_side(
     def serving(stores: Sequence[Store]) -> list[Store]:
         wanted = (models, selection.name, selection.split)
         named = [s for s in stores if s.complete and matches(s.header, *wanted)]
-        return [store for store in named if _serves(store, selection, benchmark.transform)]
+        return [store for store in named if serves(store.header, selection, benchmark.transform)]
 
-    stores = serving(preferred) or _latest(serving(shelf.current))
+    if not (stores := serving(preferred)):
+        stores = _latest(serving(shelf.current))
+        shelf.refuse_doubt(stores)
     for model in many(models) or [None]:
         if not any(matches(store.header, model, None, None) for store in stores):
             for store in shelf.matching(model, selection.name, selection.split):
@@ -118,30 +120,6 @@ def _one_split(side: Side) -> Side:
             f"{side.title} has the splits {some(splits)}; name one, as {side.title}:{splits[0]}."
         )
     return side
-
-
-def _serves(store: Store, selection: Selection, transform: str | None) -> bool:
-    """Whether a store has the selection's samples, seen as the selection says."""
-    needed = selection.subset(store.columns)
-    for column, kept in (store.header.subset or {}).items():
-        if column not in needed or not set(needed[column]) <= set(kept):
-            return False
-    if store.recipe.get("perturbation") != selection.perturb:
-        return False
-    if "imported" in store.recipe:
-        return True
-    if transform and fingerprint(store.recipe["pixels"]) != fingerprint(TRANSFORMS.get(transform)):
-        return False
-    views = store.recipe.get("views", {})
-    video = "fps" in views
-    wanted = selection.views(video)
-    if views.get("augment", False) != wanted["augment"]:
-        return False
-    if views and views["clips"] != (wanted["clips"] or CLIPS):
-        return False
-    frames = store.recipe["encoder"].get("frames") or wanted["frames"] or IMAGE_ENCODER_FRAMES
-    timing = (frames, wanted["fps"] or frames / CLIP_SECONDS)
-    return not video or (views["frames"], views["fps"]) == timing
 
 
 def _latest(stores: list[Store]) -> list[Store]:

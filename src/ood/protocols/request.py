@@ -13,7 +13,7 @@ from ood.protocols.data import Data
 from ood.results.record import Record
 from ood.workspace import many
 
-_EPISODE_SETTINGS = ("episodes", "ways", "shots", "queries", "ignore_groups")
+_EPISODE_SETTINGS = ("episodes", "ways", "shots", "queries", "ignore_groups", "imbalance")
 _TRAINING_SETTINGS = ("C", "select", "k", "drop_duplicates")
 
 
@@ -27,6 +27,7 @@ class Request:
     shots: Any = None
     queries: int | None = None
     ignore_groups: bool | None = None
+    imbalance: float | None = None
     C: Any = None
     select: str | None = None
     k: Any = None
@@ -72,6 +73,7 @@ class Request:
                 episodes=_or(self.episodes, 600),
                 seed=self.seed,
                 ignore_groups=bool(self.ignore_groups),
+                imbalance=self.imbalance,
             )
         else:
             self._refuse(_EPISODE_SETTINGS, "is for episodes, and kmeans clusters all samples")

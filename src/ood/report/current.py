@@ -18,7 +18,6 @@ def current_records(workspace: Workspace, benchmarks: Sequence[PathLike] = ()) -
     is not in this workspace at all, as when a teammate shared only results, still stands.
     """
     shelf, records = Shelf(workspace), saved_records(workspace)
-    replaced = {s.revision for s in shelf.all} - {s.revision for s in shelf.current}
     definitions = {
         r.settings["benchmark"]: r.settings["definition"]
         for r in records
@@ -38,7 +37,7 @@ def current_records(workspace: Workspace, benchmarks: Sequence[PathLike] = ()) -
     current = [
         record
         for record in records
-        if not any(store["revision"] in replaced for store in record.stores.values())
+        if not any(map(shelf.outdates, record.stores.values()))
         and record.settings.get("definition") == definitions.get(record.settings.get("benchmark"))
     ]
     if stale := len(records) - len(current):

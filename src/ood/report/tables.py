@@ -18,6 +18,7 @@ _METRICS = {
     "ari": "ARI",
     "error_consistency": "error consistency",
 }
+_EPISODES = ("benchmark", "ways", "episodes", "seed", "ignore_groups", "imbalance")
 _ROLES = {"ind": "InD", "ood": "OoD"}
 
 
@@ -32,7 +33,7 @@ class Table:
 
 def probe_tables(rows: Sequence[Row]) -> list[Table]:
     episodes = _grouped(
-        (r for r in rows if "episodes" in r), lambda r: (_set(r), r.get("benchmark"))
+        (r for r in rows if "episodes" in r), lambda r: (_set(r), *map(r.get, _EPISODES))
     )
     trained = _grouped(
         (r for r in rows if "train" in r), lambda r: (r["train"], r.get("benchmark"))
@@ -103,7 +104,7 @@ def _episodes(rows: list[Row]) -> Table:
         body.append(
             [
                 _model(line[0]),
-                line[0]["classifier"],
+                line[0]["classifier"] + " (transductive)" * line[0]["transductive"],
                 *(_episode_cell(cells[n], shots[n]) for n in shots),
             ]
         )
@@ -118,6 +119,13 @@ def _episodes(rows: list[Row]) -> Table:
         "shared too many groups."
         for row in rows
         if row["redrawn"]
+    ]
+    if "imbalance" in first:
+        notes.append(f"Queries per class are averages: Dirichlet({first['imbalance']:g}) shares.")
+    notes += [
+        f"{row['shots']}-shot: in {row['capped']} episodes a class had too few samples for its share."
+        for row in rows
+        if row.get("capped")
     ]
     notes += ["Groups are ignored, so support and queries may share one."] * first["ignore_groups"]
     how = f"{first['ways']}-way, {first['episodes']} episodes, seed {first['seed']}"

@@ -2,14 +2,12 @@
 
 import json
 import logging
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
-from zipfile import BadZipFile
 
 import numpy as np
 from numpy.lib.npyio import NpzFile
@@ -47,6 +45,8 @@ class Record:
         if self._arrays is None:
             assert self.path is not None
             with _opened(self.path) as saved:
+                if broken := saved.zip.testzip():
+                    raise ValueError(f"{broken} does not match its checksum")
                 self._arrays = {name: saved[name] for name in saved if name != "record"}
         return self._arrays
 
@@ -84,7 +84,7 @@ def saved_records(workspace: Workspace) -> list[Record]:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    """Zip keeps a CRC-32 of each array, which is checked as the array is read."""
+    """Zip keeps a CRC-32 of each array."""
     try:
         with path.open("rb") as file, NpzFile(file) as saved:
             assert saved.zip is not None
@@ -93,15 +93,7 @@ def _opened(path: Path) -> Iterator[Any]:
             yield saved
     except OodError:
         raise
-    except (
-        BadZipFile,
-        zlib.error,
-        ValueError,
-        KeyError,
-        TypeError,
-        EOFError,
-        MemoryError,
-    ) as error:
+    except Exception as error:  # zipfile and NumPy raise nearly anything on altered bytes
         raise DamagedError(
             f"The result {path} is damaged ({error}). Delete it, and run its probe again."
         ) from None

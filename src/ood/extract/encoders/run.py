@@ -133,6 +133,13 @@ class Encoder:
             if len(batch) == 1:
                 raise OodError(f"The model does not fit in the memory of {self.device}.") from None
             self.batch_size = min(self.batch_size, len(batch) // 2)
+        except RuntimeError as error:
+            if self.precision == "fp32":
+                raise
+            reason = str(error).strip().splitlines()[-1]
+            raise OodError(
+                f"The model cannot run in {self.precision} ({reason}); use --precision fp32."
+            ) from error
         return self(batch)  # outside the handler, whose traceback holds the failed batch's memory
 
     def _forward(self, batch: Sequence[np.ndarray]) -> np.ndarray:
@@ -159,7 +166,7 @@ def calibrate(exact: Encoder, lanes: Lanes, inputs: Sequence[np.ndarray]) -> Enc
     expected = np.concatenate([future.result() for future in futures[0]])
     try:
         agreement = cosines(expected, np.concatenate([future.result() for future in futures[1]]))
-    except RuntimeError:  # an operation that has no 16-bit form
+    except OodError:  # an operation that has no 16-bit form
         return exact
     close = np.median(agreement) >= MEDIAN_COSINE and agreement.min() >= LOWEST_COSINE
     return reduced if close else exact

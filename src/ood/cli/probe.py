@@ -1,4 +1,4 @@
-"""`ood probe` and `ood compare`."""
+"""`ood probe`."""
 
 from typing import Annotated
 
@@ -20,8 +20,9 @@ def probe(
     classifier: Annotated[
         list[str] | None,
         option(
-            "Episodes: proto (default), nn, cc, lr, svm, lc. Train/test: svm (default), lr, proto, "
-            "nn, knn. Either: svm-ovr, svm-ovo. Clustering: kmeans. Repeats.",
+            "Episodes: proto (default), nn, cc, lr, svm, lc, simpleshot, ridge, bd-cspn, "
+            "laplacianshot, pt-map, tim. Train/test: svm (default), lr, proto, nn, knn. "
+            "Either: svm-ovr, svm-ovo. Clustering: kmeans. Repeats.",
             "NAME",
         ),
     ] = None,
@@ -42,6 +43,9 @@ def probe(
     ignore_groups: Annotated[
         bool, flag("--ignore-groups", "Let support and queries share a group, as the paper does.")
     ] = False,
+    imbalance: Annotated[
+        float | None, option("Draw query counts from a Dirichlet with this parameter; try 2.", "X")
+    ] = None,
     train: Annotated[str | None, option("Fit on this set.", "DATASET:SPLIT")] = None,
     test: Annotated[list[str] | None, option("Test on this set; repeats.", "DATASET:SPLIT")] = None,
     benchmark: Benchmarks = None,
@@ -72,25 +76,3 @@ def probe(
     from ood.report.tables import probe_tables
 
     show(ood.probe(store, **options).rows, as_json, probe_tables)
-
-
-def compare(
-    model: Models = None,
-    dataset: Datasets = None,
-    split: Splits = None,
-    benchmark: Benchmarks = None,
-    classifier: Annotated[
-        list[str] | None, option("Only this classifier; repeats.", "NAME")
-    ] = None,
-    workspace: WorkspaceOption = None,
-    as_json: Json = False,
-) -> None:
-    """Show how alike the decisions of encoders are.
-
-    Gives agreement, Cohen's kappa and error consistency for every pair, from saved results.
-    """
-    options = dict(locals())
-    del options["as_json"]
-    from ood.report.tables import similarity_tables
-
-    show(ood.compare(**options).rows, as_json, similarity_tables)

@@ -1,0 +1,126 @@
+"""Stored features against plain float32 timm, on real files."""
+
+import av
+import numpy as np
+import pytest
+import timm
+import torch
+from PIL import Image
+from torchvision import transforms
+
+import ood
+from ood.extract.encoders import run
+from ood.extract.encoders.shortcuts import streamlined
+from ood.presets import ALIASES
+from tests.support import IMAGE, class_folders
+
+CDFSL = transforms.Compose(
+    [
+        transforms.Resize((257, 257)),
+        transforms.CenterCrop(224),
+        transforms.ToTensor(),
+        transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+    ]
+)
+DEVICES = [
+    "cpu",
+    pytest.param(
+        "cuda",
+        marks=[pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")],
+    ),
+]
+
+
+def plain(alias, pictures, transform=None):
+    model = timm.create_model(ALIASES[alias], pretrained=True, num_classes=0).eval()
+    transform = transform or timm.data.create_transform(
+        **timm.data.resolve_model_data_config(model)
+    )
+    with torch.inference_mode():
+        return model(
+            torch.stack([transform(picture.convert("RGB")) for picture in pictures])
+        ).numpy()
+
+
+def linked(folder, files):
+    for file in files:
+        (folder / file.parent.name).mkdir(parents=True, exist_ok=True)
+        (folder / file.parent.name / file.name).symlink_to(file)
+    return folder
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("model", "transform"), [("resnet50", "cdfsl"), ("dino-small", None)])
+def test_images_agree_with_plain_timm(tmp_path, real_data, model, transform, device):
+    data = linked(tmp_path / "some", real_data.glob("eurosat/2750/*/*_[17].jpg"))
+    options = {"transform": transform, "device": device}
+    fast = ood.extract_features(model, data, **options)
+    exact = ood.extract_features(model, data, precision="fp32", batch_size=3, **options)
+    expected = plain(model, [Image.open(data / id) for id in exact.ids], transform and CDFSL)
+    assert run.cosines(exact.features[:, 0], expected).min() >= 0.99999
+    np.testing.assert_allclose(exact.features[:, 0], expected, atol=0.02 * expected.std())
+    agreement = run.cosines(fast.features[:, 0], expected)
+    assert np.median(agreement) >= 0.9995
+    assert agreement.min() >= 0.99
+    assert fast.precision == (run.reduced_precision(torch.device(device)) or "fp32")
+
+
+def test_a_clip_is_the_mean_of_its_four_frames(tmp_path, real_data):
+    file = real_data / "ucf101/UCF-101/PullUps/v_PullUps_g01_c01.avi"
+    store = ood.extract_features("resnet18", linked(tmp_path / "one", [file]), precision="fp32")
+    with av.open(str(file)) as container:
+        rate = container.streams.video[0].average_rate
+        frames = [
+            frame.to_ndarray(format="rgb24", threads=1) for frame in container.decode(video=0)
+        ]
+    ticks = [int(i * rate / 2) for i in range(len(frames)) if i * rate / 2 < len(frames)]
+    encoded = plain("resnet18", [Image.fromarray(frames[tick]) for tick in ticks])
+    starts = np.linspace(0, len(ticks) - 4, 5).astype(int)
+    expected = np.stack([encoded[start : start + 4].mean(axis=0) for start in starts])
+    assert run.cosines(store.features[0], expected).min() >= 0.99999
+
+
+@pytest.mark.parametrize(
+    "name", ["resnet18", "efficientnet_b0", "densenet121", "vit_tiny_patch16_224"]
+)
+def test_shortcuts_apply_and_change_nothing(name):
+    torch.manual_seed(0)
+    model = timm.create_model(name, num_classes=0)
+    x = torch.randn(2, 3, 224, 224) if "vit" in name else torch.randn(2, 3, 64, 64)
+    with torch.no_grad():
+        model.train()(x)  # gives BatchNorm statistics worth folding
+        quick = streamlined(model.eval(), (1, *x.shape[1:]))
+        torch.testing.assert_close(quick(x), model(x), atol=1e-4, rtol=1e-3)
+    assert str(quick) != str(model)
+
+
+def test_a_convolution_with_two_readers_is_not_folded():
+    class Forked(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.convolution, self.norm = torch.nn.Conv2d(3, 4, 1), torch.nn.BatchNorm2d(4)
+            self.norm.running_mean += 1
+
+        def forward(self, x):
+            y = self.convolution(x)
+            return (self.norm(y) + y).mean(dim=(2, 3))
+
+    model, x = Forked().eval(), torch.rand(2, 3, 8, 8)
+    torch.testing.assert_close(streamlined(model, (1, 3, 8, 8))(x), model(x))
+
+
+@pytest.mark.parametrize(("noise", "expected"), [(0, "bf16"), (0.1, "fp32")])
+def test_auto_keeps_float32_unless_the_trial_meets_the_bound(
+    tmp_path, monkeypatch, noise, expected
+):
+    def forward(self, batch, real=run.Encoder._forward):
+        features = real(self, batch)
+        wobble = np.resize([1, -1], features.shape[1]) * (self.precision != "fp32")
+        return features * (1 + noise * wobble).astype(np.float32)
+
+    monkeypatch.setattr(run, "reduced_precision", lambda device: "bf16")
+    monkeypatch.setattr(run.Encoder, "_forward", forward)
+    assert (
+        ood.extract_features(IMAGE, class_folders(tmp_path / "pets"), device="cpu").precision
+        == expected
+    )
