@@ -24,9 +24,9 @@ def _directions(prototypes: np.ndarray) -> np.ndarray:
 
 def _class_sums(batch: Batch, rows: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """(episodes, ways, dim): each way's support rows times their `scale`, added up."""
-    shape = len(rows), batch.ways, -1, batch.shots
-    support = batch.sides(rows)[0].reshape(*shape[:2], batch.shots, -1)
-    return (batch.sides(scale)[0].reshape(shape) @ support)[:, :, 0]
+    shape = len(rows), batch.ways, batch.shots
+    support = batch.sides(rows)[0].reshape(*shape, -1)
+    return np.einsum("ews,ewsd->ewd", batch.sides(scale)[0].reshape(shape), support)
 
 
 def rectified_prototypes(batch: Batch, rows: np.ndarray, scale: np.ndarray) -> np.ndarray:

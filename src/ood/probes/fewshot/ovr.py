@@ -48,7 +48,7 @@ def _solve(ways: int, gram: np.ndarray, query: np.ndarray) -> np.ndarray:
         chosen = short[at] > 0
         weights = np.zeros(alpha.shape)
         weights[at] = solve_on_rows(gram, episode, chosen, y[way, :, None])[..., 0]
-        busy = unsolved.any(axis=1)
+        busy = np.unique(episode)
         scores = (weights[busy] @ gram[busy])[unsolved[busy]]
         new_alpha = weights[at] * y[way]
         new_short = np.where(chosen, new_alpha / 2, 1 - scores * y[way])
