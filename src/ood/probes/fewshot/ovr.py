@@ -56,7 +56,7 @@ def _solve(ways: int, gram: np.ndarray, query: np.ndarray) -> np.ndarray:
         if step >= _WHOLE_STEPS:
             moves = new_alpha - alpha[at], new_short - short[at]
             length = _best_length(alpha[at], short[at], *moves)
-            back = wrong[:, None] * (1 - length)
+            back = np.reshape(wrong, (-1, 1)) * (1 - length)
             new_alpha, new_short = new_alpha - back * moves[0], new_short - back * moves[1]
         alpha[at], short[at], unsolved[at] = new_alpha, new_short, wrong
         if not unsolved.any():
