@@ -69,7 +69,7 @@ def test_a_decoder_that_dies_or_hangs_costs_one_file(tmp_path, monkeypatch, faul
 import os, resource, time, PIL.Image
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 opener = PIL.Image.open
-PIL.Image.open = lambda path, *a, **k: {fault} if "class1/002" in str(path) else opener(path, *a, **k)
+PIL.Image.open = lambda f, *a, **k: {fault} if "class1/002" in str(f) else opener(f, *a, **k)
 """)
     with monkeypatch.context() as patch:
         patch.syspath_prepend(tmp_path)  # the decoding processes start with this module
