@@ -1,5 +1,6 @@
 """Resizing and cropping, as an encoder's weights expect it."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -39,14 +40,22 @@ class Geometry:
         method = Image.Resampling[self.interpolation.upper()]
         (height, width), (high, wide) = self.size, self._scaled(picture.height, picture.width)
         top, left = self._margin(high, height), self._margin(wide, width)
+        (x0, x1), (y0, y1) = (0, wide), (0, high)
+        # Part of a shrunken picture has the whole's very pixels if its corners are exact and
+        # Pillow still resamples across first, which it does while the width loses the most.
+        if min(top, left) >= 0 and self.interpolation in ("bilinear", "bicubic"):
+            across = _exact_span(left, width, wide, picture.width)
+            down = _exact_span(top, height, high, picture.height)
+            if 0 < picture.height - high <= picture.height - len(down) <= picture.width - wide:
+                (x0, x1), (y0, y1) = (across.start, across.stop), (down.start, down.stop)
+        xs, ys = picture.width, picture.height
+        box = (x0 * xs / wide, y0 * ys / high, x1 * xs / wide, y1 * ys / high)
+        part = picture.resize((x1 - x0, y1 - y0), method, box)
         if top < 0 or left < 0:
             canvas = Image.new("RGB", (width, height), self.fill or 0)
-            canvas.paste(picture.resize((wide, high), method).convert("RGB"), (-left, -top))
+            canvas.paste(part.convert("RGB"), (-left, -top))
             return as_array(canvas)
-        # Resampling just the crop's part of the source gives the crop of the resampled whole.
-        x, y = picture.width / wide, picture.height / high
-        box = (left * x, top * y, (left + width) * x, (top + height) * y)
-        return as_array(picture.resize((width, height), method, box))
+        return as_array(part.crop((left - x0, top - y0, left - x0 + width, top - y0 + height)))
 
     def _scaled(self, height: int, width: int) -> tuple[int, int]:
         high, wide = self.resize
@@ -62,6 +71,14 @@ class Geometry:
         if self.margin == "floor":
             return (scaled - kept) // 2
         return round((scaled - kept) / 2) if scaled >= kept else -((kept - scaled) // 2)
+
+
+def _exact_span(first: int, count: int, scaled: int, source: int) -> range:
+    """The least span around a crop whose ends in the source are exact in Pillow's float32."""
+    step = scaled // math.gcd(scaled, source * 256)  # 8 bits of fraction leave 16 for the rest
+    if source >= 2**16:
+        return range(scaled)
+    return range(first // step * step, math.ceil((first + count) / step) * step)
 
 
 def as_array(picture: Image.Image) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Perturbations of a picture, at the size of its source. The one module here that needs torch."""
 
+import io
 import math
 import random
 from collections.abc import Callable
@@ -93,7 +94,9 @@ def _translation(x: torch.Tensor, limit: int, rng: random.Random) -> torch.Tenso
 
 
 def _jpeg(x: torch.Tensor, quality: int, _: random.Random) -> torch.Tensor:
-    return vision.jpeg(x, quality)
+    """Through Pillow, since torchvision has deprecated its codecs."""
+    vision.to_pil_image(x).save(file := io.BytesIO(), "jpeg", quality=quality)
+    return vision.pil_to_tensor(Image.open(file))
 
 
 def _resolution(x: torch.Tensor, side: int, _: random.Random) -> torch.Tensor:
