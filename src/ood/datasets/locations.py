@@ -22,8 +22,9 @@ class Locator:
         self._root = str(root)
         self._known: dict[str, Location] = {}  # by path from the root: one file has one name
         self._listing, self._folder = cache(_listing), cache(self._find_folder)
+        self.find = cache(self._find)
 
-    def __call__(self, text: str) -> Location:
+    def _find(self, text: str) -> Location:
         if "\\" in text and not os.path.lexists(Path(self._root, text)):
             text = text.replace("\\", "/")
         folder, file = posixpath.split(posixpath.normpath(text))

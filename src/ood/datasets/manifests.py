@@ -3,6 +3,7 @@
 import ast
 import logging
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,7 +21,7 @@ from ood.errors import OodError, some
 log = logging.getLogger("ood")
 
 SUFFIXES = (".csv", ".tsv", ".txt", *PARQUET)
-_COLUMNS = {  # the names that each column may have, best first
+COLUMNS = {  # the names that each column may have, best first
     "path": "path file_path image_path img_path video_path file filename image video",
     "label": "label labels class_name class classes category",
     "split": "split subset set partition",
@@ -31,7 +32,7 @@ _COLUMNS = {  # the names that each column may have, best first
 }
 _FURTHER_LABEL = re.compile(r"label\s*:\s*(.+)", re.IGNORECASE)
 _TIMING = re.compile(r"(?<![a-z])(start|begin|onset|end|stop|offset)", re.IGNORECASE)
-_NOTHING = {"", "na", "n/a", "nan", "none", "null", "-"}  # in a column of times or groups
+NOTHING = {"", "na", "n/a", "nan", "none", "null", "-"}  # in a column of times or groups
 
 
 class _Line(NamedTuple):
@@ -47,11 +48,11 @@ def read_manifest(
     manifest: Path, root: Path, media: str | None = None
 ) -> tuple[Splits, Media, tuple[str, ...]]:
     """The samples by split, their kind, and the label columns. Paths start at `root`."""
-    required = [tuple(_COLUMNS[name].split()) for name in ("path", "label")]
+    required = [tuple(COLUMNS[name].split()) for name in ("path", "label")]
     rows = list(read_table(manifest, required))
     if not rows:
         raise OodError(f"{manifest} has no rows below its header.")
-    titles, columns = _choose_columns(manifest, rows[0].titles)
+    titles, columns = choose_columns(manifest, rows[0].titles)
     locator = Locator(root)
     lines = [line for row in rows if (line := _line(row, titles, locator))]
     lines = [line for line in lines if media in (None, "all", media_of(line.file.name))]
@@ -63,7 +64,7 @@ def read_manifest(
         for line in lines:
             line.row[titles["split"]]  # raises where it is empty
     labels = zip(
-        *(_labels([ln.row for ln in lines], title) for title in columns.values()), strict=True
+        *(read_labels([ln.row for ln in lines], title) for title in columns.values()), strict=True
     )
     splits: Splits = defaultdict(list)
     seen: dict[str, tuple[_Line, Sample]] = {}
@@ -76,17 +77,20 @@ def read_manifest(
     return dict(splits), "video" if video else "image", tuple(columns)
 
 
-def _choose_columns(manifest: Path, header: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
-    """The title of each of `_COLUMNS`, and of each label column."""
+def choose_columns(manifest: Path, header: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The title of each of `COLUMNS`, and of each label column."""
     further = {m[1]: title for title in header if (m := _FURTHER_LABEL.fullmatch(title))}
     present = {column_key(title): title for title in header if column_key(title)}
     titles = {
         name: next((present[key] for key in map(column_key, known.split()) if key in present), name)
-        for name, known in _COLUMNS.items()
+        for name, known in COLUMNS.items()
     }
     unused = [t for t in present.values() if t not in (*titles.values(), *further.values())]
     timed = {titles["start"], titles["end"]} <= {*header}
-    if not timed and (timing := list(filter(_TIMING.search, unused))):
+    timing = list(filter(_TIMING.search, unused))
+    if titles["start"] in header:  # beside a start, a length is no mere note on the file
+        timing += [title for title in unused if re.match(r"(?i)duration|length", title)]
+    if timing and not timed:
         raise OodError(
             f"{manifest}: the column {timing[0]!r} looks like a segment's time, and would be "
             "ignored. Give segments in seconds, in columns called start and end; or remove it."
@@ -108,14 +112,16 @@ def _line(row: Row, titles: dict[str, str], locator: Locator) -> _Line | None:
         raise row.error(f"{text[:80]!r} is a URL; download the files and list their paths.")
     if not media_of(text) or "\0" in text:
         raise row.error(f"{text[:80]!r} is not the path of an image or video, with its extension.")
-    file = locator(text)
+    file = locator.find(text)
     start, end = (
-        None if row.get(titles[side]).lower() in _NOTHING else row.seconds(titles[side])
+        None if row.get(titles[side]).lower() in NOTHING else row.seconds(titles[side])
         for side in ("start", "end")
     )
     segment = (start or 0.0, end) if start or end is not None else None
     if segment and media_of(text) != "video":
         raise row.error(f"{parts[-1]} is an image, so it has no start or end.")
+    if end is not None and start is None:
+        raise row.error("the segment has an end and no start; write 0 for the video's beginning.")
     if end is not None and end <= (start or 0):
         raise row.error(f"the segment ends at {end:g} s, which is not after its start.")
     id = as_text(row.get(titles["id"])) or (
@@ -123,17 +129,18 @@ def _line(row: Row, titles: dict[str, str], locator: Locator) -> _Line | None:
     )
     group = as_text(row.get(titles["group"]))
     split = row.get(titles["split"]).lower()
-    return _Line(row, file, segment, id, split, "" if group.lower() in _NOTHING else group)
+    return _Line(row, file, segment, id, split, "" if group.lower() in NOTHING else group)
 
 
-def _labels(rows: list[Row], title: str) -> list[Label]:
+def read_labels(rows: list[Row], title: str) -> list[Label]:
     """Names; or tuples of names throughout, if any row has several."""
     first = {row.get(title): row for row in reversed(rows)}
     parsed = {text: _label_names(text) for text in first}
     spelt: dict[str, str] = {}
     for text, row in sorted(first.items(), key=lambda item: item[1].line):
         for name in parsed[text]:
-            other = spelt.setdefault(" ".join(name.casefold().split()), name)
+            plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+            other = spelt.setdefault(plain.rstrip(".\0"), name)
             if other != name and len(name) > 1:  # `A` and `a` are classes of an alphabet
                 raise row.error(f"the label {name!r} is {other!r} above; spell it one way.")
     pieces = {text: {piece.strip() for piece in text.split(",")} for text in first}

@@ -1,5 +1,6 @@
 """What there is to extract: the splits of datasets, and the parts that benchmarks need."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,10 +8,12 @@ from typing import NamedTuple
 from ood.datasets import catalog
 from ood.datasets.catalog.benchmarks import Benchmark, Selection, load_benchmarks
 from ood.datasets.load import Loader, Roots, dataset_name, is_manifest, load_dataset, open_dataset
-from ood.datasets.samples import Samples, names
+from ood.datasets.samples import Sample, Samples, names
 from ood.errors import OodError, some, unknown
 from ood.extract.options import Sampling
 from ood.workspace import PathLike, many
+
+log = logging.getLogger("ood")
 
 
 class Work(NamedTuple):
@@ -75,12 +78,23 @@ def _selected(benchmark: Benchmark, selection: Selection, splits: list[Samples])
     [samples] = splits
     subset = selection.subset(samples.columns)
     for column, wanted in subset.items():
-        place = samples.columns.index(column)
-        rows = samples.rows + samples.absent
-        selection.check_names(column, wanted, {n for row in rows for n in names(row.labels[place])})
+        selection.check_names(
+            column, wanted, _names(samples, column, samples.rows + samples.absent)
+        )
     if not (samples := samples.only(subset)).rows:
         raise OodError(f"{samples.root} has no files of the classes that {benchmark.name} needs.")
+    for column, wanted in subset.items():
+        if lacking := sorted(set(wanted) - _names(samples, column, samples.rows)):
+            log.warning(
+                "%s has no files of %s, so its figures are not those of the whole of %s.",
+                *(samples.title, some(lacking, 4), benchmark.name),
+            )
     return samples
+
+
+def _names(samples: Samples, column: str, rows: list[Sample]) -> set[str]:
+    place = samples.columns.index(column)
+    return {name for row in rows for name in names(row.labels[place])}
 
 
 def _check_roots(root: Roots, datasets: list[PathLike]) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ood.datasets.folders import recording
-from ood.datasets.manifests import _COLUMNS, _NOTHING, _choose_columns, _labels
+from ood.datasets.manifests import COLUMNS, NOTHING, choose_columns, read_labels
 from ood.datasets.tables import Row, read_table
 from ood.datasets.tree import media_of
 from ood.errors import OodError, some
@@ -26,9 +26,9 @@ def columns_from(manifest: Path, split: str, rows: int, ids: list[str] | None) -
         raise OodError(f"The labels {manifest} do not exist.")
     if manifest.suffix.lower() == ".npy":
         return {"labels": read_npy(manifest)}
-    if not (listed := list(read_table(manifest, [tuple(_COLUMNS["label"].split())]))):
+    if not (listed := list(read_table(manifest, [tuple(COLUMNS["label"].split())]))):
         raise OodError(f"{manifest} has no rows below its header.")
-    titles, label_titles = _choose_columns(manifest, listed[0].titles)
+    titles, label_titles = choose_columns(manifest, listed[0].titles)
     if split != "all" and any(row.get(titles["split"]) for row in listed):
         splits = sorted({row[titles["split"]] for row in listed})
         listed = [row for row in listed if row[titles["split"]].lower() == split.lower()]
@@ -53,7 +53,8 @@ def columns_from(manifest: Path, split: str, rows: int, ids: list[str] | None) -
     if any(groups := _groups(listed, titles)):
         columns["groups"] = groups
     for place, (name, title) in enumerate(label_titles.items()):
-        labels = _labels(listed, title)
+        if not any(labels := read_labels(listed, title)):
+            raise OodError(f"{manifest}: the column {title!r} is empty.")
         padded = [(*one, "") if isinstance(one, tuple) else one for one in labels]
         columns[EXTRA_LABELS + name if place else "labels"] = padded
     return columns
@@ -65,7 +66,7 @@ def _groups(listed: list[Row], titles: dict[str, str]) -> list[str]:
     uses = Counter(paths)
     given = (row.get(titles["group"]) for row in listed)
     return [
-        (group if group.lower() not in _NOTHING else "")
+        (group if group.lower() not in NOTHING else "")
         or recording(path)
         or path * (uses[path] > 1)
         for group, path in zip(given, paths, strict=True)

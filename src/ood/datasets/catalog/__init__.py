@@ -32,7 +32,7 @@ class Entry:
 
     @property
     def classes(self) -> list[str]:
-        """The official class names; empty where they come with the download."""
+        """The official class names; of `mit`, only those that benchmarks use."""
         return class_lists().get(self.name, [])
 
     def classes_of(self, split: str) -> list[str]:
