@@ -26,6 +26,7 @@ _TURNS: dict[tuple[int, ...], Image.Transpose] = {  # by the signs in a display 
     (0, 1, 1, 0): Image.Transpose.TRANSPOSE,
     (0, -1, -1, 0): Image.Transpose.TRANSVERSE,
 }
+_SMALL = 2**18  # pixels
 _SCALER = VideoReformatter()  # kept, because setting one up costs more than converting a frame
 
 
@@ -145,8 +146,11 @@ def _turn(frame: Any) -> Image.Transpose | None:
 
 
 def _picture(frame: av.VideoFrame, turn: Image.Transpose | None) -> Image.Image:
-    """With a fourth byte a pixel, Pillow uses FFmpeg's buffer as it is."""
+    """A large frame stays in FFmpeg's buffer. A small one repays a copy: RGB resizes faster."""
     plane = _SCALER.reformat(frame, format="rgb0", threads=1).planes[0]
-    size = (frame.width, frame.height)
-    picture = Image.frombuffer("RGBX", size, plane, "raw", "RGBX", plane.line_size, 1)  # type: ignore[arg-type]
+    size, layout = (frame.width, frame.height), (plane, "raw", "RGBX", plane.line_size, 1)
+    if frame.width * frame.height > _SMALL:
+        picture = Image.frombuffer("RGBX", size, *layout)  # type: ignore[arg-type]
+    else:
+        picture = Image.frombytes("RGB", size, *layout)  # type: ignore[arg-type]
     return picture if turn is None else picture.transpose(turn)
