@@ -22,7 +22,8 @@ def probe(
         option(
             "Episodes: proto (default), nn, cc, lr, svm, lc, simpleshot, ridge, bd-cspn, "
             "laplacianshot, pt-map, tim. Train/test: svm (default), lr, proto, nn, knn. "
-            "Either: svm-ovr, svm-ovo. Clustering: kmeans. Repeats.",
+            "Either: svm-ovr, svm-ovo. Clustering: kmeans. Open-set: evidential, msp, max-logit, "
+            "energy, mahalanobis, knn (default: all six). Repeats.",
             "NAME",
         ),
     ] = None,
@@ -48,6 +49,19 @@ def probe(
     ] = None,
     train: Annotated[str | None, option("Fit on this set.", "DATASET:SPLIT")] = None,
     test: Annotated[list[str] | None, option("Test on this set; repeats.", "DATASET:SPLIT")] = None,
+    open_set: Annotated[
+        bool, flag("--open-set", "Reject test classes that are absent from training.")
+    ] = False,
+    zero_shot: Annotated[
+        bool, flag("--zero-shot", "Recognise unseen classes by their names.")
+    ] = False,
+    unknown: Annotated[
+        list[str] | None, option("For those two: hold a class out of training; repeats.", "CLASS")
+    ] = None,
+    text_encoder: Annotated[
+        str | None,
+        option("A hub sentence encoder or a word2vec file. [default: all-MiniLM-L6-v2]", "NAME"),
+    ] = None,
     benchmark: Benchmarks = None,
     C: Annotated[list[float] | None, option("Fix C for svm and lr; repeats.", "X", "--C")] = None,
     select: Annotated[
@@ -55,7 +69,8 @@ def probe(
         option("Where C is chosen. [default: holdout, on training groups]", "holdout|test"),
     ] = None,
     k: Annotated[
-        list[int] | None, option("Neighbours for knn; repeats. [default: 20]", "N", "--k")
+        list[int] | None,
+        option("Neighbours for knn; repeats. [default: 20; tuned for --open-set]", "N", "--k"),
     ] = None,
     drop_duplicates: Annotated[
         bool, flag("--drop-duplicates", "Leave copies of test files out of training.")
@@ -64,10 +79,11 @@ def probe(
     restarts: Annotated[int | None, option("Restarts of kmeans. [default: 10]", "N")] = None,
     seed: Annotated[int, option("[default: 10]", "N")] = 10,
     device: Annotated[str, option("For FAISS. [default: auto]", "auto|cpu|cuda")] = "auto",
+    reuse: Annotated[bool, flag("--reuse", "Fit only what has no saved result.")] = False,
     workspace: WorkspaceOption = None,
     as_json: Json = False,
 ) -> None:
-    """Evaluate stores: few-shot, train/test or clustering.
+    """Evaluate stores: few-shot, train/test, clustering, open-set or zero-shot.
 
     Without --model or --dataset, every finished store that can serve is evaluated.
     """

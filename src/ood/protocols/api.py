@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ood.datasets.catalog.benchmarks import Benchmark, load_benchmarks
@@ -11,6 +11,8 @@ from ood.protocols.classifiers import Classifier
 from ood.protocols.data import Arrays, Data, Unsuited, side_by_side
 from ood.protocols.pairing import Side, benchmark_side, named_side, pair
 from ood.protocols.request import Request
+from ood.protocols.reuse import Ledger, Plan
+from ood.protocols.unseen import divided
 from ood.results.record import Record
 from ood.results.result import Result
 from ood.store.find import Shelf
@@ -45,23 +47,44 @@ def probe(
     k: OneOrMany[int] = None,
     drop_duplicates: bool | None = None,
     restarts: int | None = None,
+    open_set: bool = False,
+    zero_shot: bool = False,
+    unknown: OneOrMany[str] = None,
+    text_encoder: Any = None,
     per_class: bool = False,
     seed: int = 10,
     device: str = "auto",
     workspace: PathLike | None = None,
+    reuse: bool = False,
+    dry_run: bool = False,
+    _open_text: Callable[[Any, Workspace], Any] | None = None,
 ) -> Result:
     """Evaluate stored or in-memory features. The options are `ood probe`'s.
 
     `data` is a store (or its path or id, or a list of them), or an array of features with its
     `labels`; without it, `model`, `dataset` and `split` choose among the workspace's stores.
     `train` and `test` are each a store, `"DATASET:SPLIT"` or `(features, labels[, groups])`;
-    `test` may be a list. A classifier is a name or a scikit-learn estimator.
+    `test` may be a list. A classifier is a name or a scikit-learn estimator. `text_encoder` may
+    also be a mapping from class names to vectors.
+
+    With `reuse`, saved results of the same stores and settings are returned, and only the rest is
+    fitted. With `dry_run` nothing is, and the result's `missing` lists what would be.
 
     >>> ood.probe(store, classifier=["proto", "lr"], shots=[5, 20]).to_polars()
     >>> ood.probe(features, labels, classifier=RidgeClassifier(), episodes=600).value
     >>> ood.probe(train="ucf101:train", test="ucf101:test", classifier="svm")
+    >>> ood.probe(dataset="eurosat", open_set=True, unknown=["River", "Highway"])
     """
+    if open_set and zero_shot:
+        raise OodError("--open-set and --zero-shot are two protocols; give one of them.")
+    shelf = Shelf(_home(workspace, [data, train]))
+    ledger = Ledger(
+        shelf.workspace, reuse=reuse, dry_run=dry_run, save_arrays=workspace is not None
+    )
     request = Request(
+        task="open-set" if open_set else "zero-shot" if zero_shot else None,
+        unknown=many(unknown) or None,
+        text=_open_text(text_encoder, shelf.workspace) if _open_text else None,
         classifier=classifier,
         episodes=episodes,
         ways=ways,
@@ -77,7 +100,6 @@ def probe(
         seed=seed,
         device=device,
     )
-    shelf = Shelf(_home(workspace, [data, train]))
     models = many(model)
     stores = _stores(shelf, data, labels, ids, groups)
     paired = train is not None or test is not None
@@ -90,7 +112,9 @@ def probe(
         if paired or label:
             raise OodError("A benchmark names its own sets; leave out --train, --test and --label.")
         found = [one for name in many(benchmark) for one in load_benchmarks(name)]
-        batches = (b for one in found for b in _benchmark(shelf, one, request, models, stores))
+        batches = (
+            b for one in found for b in _benchmark(shelf, ledger, one, request, models, stores)
+        )
     elif paired:
         if train is None or test is None:
             raise OodError("--train and --test go together.")
@@ -101,18 +125,18 @@ def probe(
             _side(shelf, *one, models, stores) for one in zip([train, *tests], names, strict=True)
         ]
         pairs = [[Data.of(s, label) for s in (a, *b)] for a, b in pair(sides[0], sides[1:])]
-        batches = _trained(request, pairs)
+        batches = _trained(ledger, request, pairs)
+    elif request.task and not (request.unknown and (stores or dataset)):
+        raise OodError(f"--{request.task} needs --train and --test, or --dataset and --unknown.")
     else:
-        stores = stores or shelf.select(model, dataset, split)
-        batches = _each(
-            request, [Data.of(store, label) for store in stores], bool(data is None and not dataset)
-        )
-    records = []
-    for batch in batches:
-        records += batch
-        if workspace is not None or any(r.stores["test"]["source"] != "arrays" for r in batch):
-            _save(shelf.workspace, batch)
-    return Result(records, per_class)
+        sets = [Data.of(store, label) for store in stores or shelf.select(model, dataset, split)]
+        if request.task:
+            halves = (divided(one, request.held_out, seed) for one in side_by_side(sets))
+            batches = (ledger.answer(request, first, [second]) for first, second in halves)
+        else:
+            batches = _each(ledger, request, sets, bool(data is None and not dataset))
+    records = [record for batch in batches for record in batch]
+    return Plan(records, ledger.missing, per_class) if dry_run else Result(records, per_class)
 
 
 def _home(workspace: PathLike | None, given: Sequence[Any]) -> Workspace:
@@ -154,12 +178,14 @@ def _side(shelf: Shelf, given: Any, split: str, models: list[str], stores: list[
     return Side(split, [Arrays(features, labels, None, groups[0] if groups else None, split)])
 
 
-def _each(request: Request, sets: list[Data], unasked: bool = False) -> Iterator[list[Record]]:
+def _each(
+    ledger: Ledger, request: Request, sets: list[Data], unasked: bool = False
+) -> Iterator[list[Record]]:
     """`unasked` sets were not named by the user, so one that cannot serve is only passed over."""
     problems = []
     for data in side_by_side(sets):
         try:
-            yield request.alone(data)
+            yield ledger.answer(request, data)
         except Unsuited as problem:
             if not unasked:
                 raise
@@ -170,34 +196,31 @@ def _each(request: Request, sets: list[Data], unasked: bool = False) -> Iterator
         log.warning("Left out %s", unsuited)
 
 
-def _trained(request: Request, pairs: list[list[Data]]) -> Iterator[list[Record]]:
+def _trained(ledger: Ledger, request: Request, pairs: list[list[Data]]) -> Iterator[list[Record]]:
     """`pairs` has a list for each encoder: its training set, then its test sets."""
     trains, *tests = zip(*pairs, strict=True)
     for train, *sets in zip(
         side_by_side(trains, share=False), *map(side_by_side, tests), strict=True
     ):
-        yield request.trained(train, sets)
+        yield ledger.answer(request, train, sets)
 
 
 def _benchmark(
-    shelf: Shelf, benchmark: Benchmark, request: Request, models: list[str], stores: list[Store]
+    shelf: Shelf,
+    ledger: Ledger,
+    benchmark: Benchmark,
+    request: Request,
+    models: list[str],
+    stores: list[Store],
 ) -> Iterator[list[Record]]:
     request, chosen = request.within(benchmark), benchmark.selections
     sides = [benchmark_side(shelf, benchmark, one, models, stores) for one in chosen]
-    if benchmark.task == "shift":
+    if chosen[0].role == "train":
         pairs = [
             [Data.of(store, chosen=one) for store, one in zip((a, *b), chosen, strict=True)]
             for a, b in pair(sides[0], sides[1:])
         ]
-        yield from _trained(request, pairs)
+        yield from _trained(ledger, request, pairs)
     else:
         for side, one in zip(sides, chosen, strict=True):
-            yield from _each(request, [Data.of(store, chosen=one) for store in side.stores])
-
-
-def _save(workspace: Workspace, records: list[Record]) -> None:
-    try:
-        for record in records:
-            record.save(workspace)
-    except OSError as error:
-        log.warning("The result is not saved: %s (%s).", error.strerror, workspace.results)
+            yield from _each(ledger, request, [Data.of(store, chosen=one) for store in side.stores])

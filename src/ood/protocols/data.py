@@ -141,6 +141,11 @@ class Data:
         return self.store.digests[self.keep]
 
     @property
+    def units(self) -> np.ndarray:
+        """A name for each sample's group. Copies of one file are as good as one group."""
+        return np.where(self.groups == "", self.digests.astype(str), self.groups)
+
+    @property
     def multi_label(self) -> bool:
         return self.named.ndim == 2
 
@@ -152,11 +157,7 @@ class Data:
         return self.labels
 
     def group_codes(self) -> np.ndarray:
-        """One number for each group; a sample without a group has its own."""
-        codes = np.unique(self.groups, return_inverse=True)[1]
-        alone = self.groups == ""
-        codes[alone] = len(codes) + np.arange(alone.sum())
-        return np.unique(codes, return_inverse=True)[1]
+        return group_codes(self.groups)
 
     def read(self, *, average: bool = False) -> np.ndarray:
         return self.store.read(self.keep, average=average)
@@ -215,6 +216,14 @@ class Data:
             "store": store.id,
             **self.coverage(),
         }
+
+
+def group_codes(groups: np.ndarray) -> np.ndarray:
+    """One number for each group; a sample without a group has its own."""
+    codes = np.unique(groups, return_inverse=True)[1]
+    alone = groups == ""
+    codes[alone] = len(codes) + np.arange(alone.sum())
+    return np.unique(codes, return_inverse=True)[1]
 
 
 def side_by_side(data: Sequence[Data], share: bool = True) -> list[Data]:

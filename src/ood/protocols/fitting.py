@@ -37,6 +37,16 @@ def sample_scores(scorer: Scorer, features: np.ndarray) -> list[np.ndarray]:
     return [s.reshape(samples, views, -1).mean(axis=1) for s in scorer(features.reshape(-1, dim))]
 
 
+def held_out(data: Data, truth: np.ndarray, seed: int, purpose: str) -> list[np.ndarray]:
+    """Masks of the samples in each fold of held-out groups."""
+    folds = tuning.held_out_folds(data.units, truth.argmax(1) if truth.ndim == 2 else truth, seed)
+    if not folds:
+        raise OodError(
+            f"{data.title} has one group in each class, so none can be held out {purpose}."
+        )
+    return folds
+
+
 class Trainer:
     """`one_vs_rest` gives each class a decision of its own, which multi-label sets need."""
 
@@ -69,15 +79,8 @@ class Trainer:
 
     def sweep(self, classifier: str, seed: int) -> dict[float, float]:
         """For each C, the accuracy (or mAP) on training groups that were held out of its fit."""
-        data, truth = self.data, self.truth
-        # Copies of one file are as good as one group.
-        groups = np.where(data.groups == "", data.digests.astype(str), data.groups)
-        folds = tuning.held_out_folds(groups, truth.argmax(1) if truth.ndim == 2 else truth, seed)
-        if not folds:
-            raise OodError(
-                f"{data.title} has one group in each class, so none can be held out to choose C. "
-                "Fix it with --C."
-            )
+        truth = self.truth
+        folds = held_out(self.data, truth, seed, "to choose C. Fix it with --C")
         expected = np.concatenate([truth[fold] for fold in folds])
 
         def score(costs: Sequence[float]) -> list[float]:

@@ -36,7 +36,7 @@ def evaluate(
     classifiers = [resolve(one, CLASSIFIERS, "svm-ovr", "train/test") for one in classifiers]
     train = without_leaks(train, tests, drop_duplicates)
     classes = _shared_classes(train, tests)
-    tests = [replace(test, role=test.role or _role(train, test)) for test in tests]
+    tests = [replace(test, role=test.role or role_of(train, test)) for test in tests]
     one_vs_rest = any(data.multi_label for data in (train, *tests))
     trainer = Trainer(train, classes, one_vs_rest, device)
     context = context | ({"multi_label": True} if one_vs_rest else {})
@@ -67,7 +67,7 @@ def evaluate(
                 found = {"C": scored[0][0]}
             for value, scores in scored:
                 settings = identity(classifier) | asked | ({knob: value} if knob else {}) | context
-                record = _record(train, test, classes, truth, scores, settings, found)
+                record = scored_record(train, test, classes, truth, scores, settings, found)
                 if asked.get("select") == "holdout":
                     record.arrays["sweep"] = np.array(list(swept.items()))
                 records.append(record)
@@ -93,7 +93,7 @@ def _shared_classes(train: Data, tests: Sequence[Data]) -> np.ndarray:
     return classes
 
 
-def _role(train: Data, test: Data) -> str:
+def role_of(train: Data, test: Data) -> str:
     """A test set is in distribution if it is another split of the data trained on, unperturbed."""
     ours, theirs = train.store.header, test.store.header
     perturbed = ours.recipe.get("perturbation") != theirs.recipe.get("perturbation")
@@ -108,7 +108,19 @@ def _paper_rank(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
     return headline(scores, truth), float(np.mean(ahead <= 5))
 
 
-def _record(
+def training_columns(train: Data, settings: dict[str, Any]) -> dict[str, Any]:
+    """What each row of a trained probe says about its settings and its training set."""
+    return {key: settings[key] for key in settings if key != "classifier"} | {
+        "train": f"{train.store.dataset}:{train.store.split}",
+        "train_store": train.store.id,
+        "train_variant": train.variant,
+        "train_samples": len(train.ids),
+        "train_coverage": train.coverage()["coverage"],
+        "duplicates": train.selection.get("duplicates", 0),
+    }
+
+
+def scored_record(
     train: Data,
     test: Data,
     classes: np.ndarray,
@@ -119,15 +131,7 @@ def _record(
 ) -> Record:
     groups, name = test.group_codes(), settings["classifier"]
     settings = {**settings, "role": test.role}
-    columns = {key: settings[key] for key in settings if key != "classifier"} | found
-    columns |= {
-        "train": f"{train.store.dataset}:{train.store.split}",
-        "train_store": train.store.id,
-        "train_variant": train.variant,
-        "train_samples": len(train.ids),
-        "train_coverage": train.coverage()["coverage"],
-        "duplicates": train.selection.get("duplicates", 0),
-    }
+    columns = training_columns(train, settings) | found
     if test.multi_label:
         predictions = scores > 0
         figures = metrics.multi_label(scores, predictions, truth, groups)
