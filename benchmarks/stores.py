@@ -1,7 +1,8 @@
 """A store of a million rows: peak memory of each command, and reading against `numpy.load`.
 
 `python -m benchmarks.stores [ROWS] [--exchange]` needs three times the store's size in the
-temporary folder (10 GB by default). `--exchange` adds export and import through npz and Parquet.
+temporary folder (10 GB by default). `--exchange` needs four times, and adds export and import
+through npz and Parquet.
 """
 
 import os

@@ -12,7 +12,10 @@ if TYPE_CHECKING:
     from ood.errors import OodError as OodError
     from ood.extract.api import check_data as check_data
     from ood.extract.api import extract_features as extract_features
-    from ood.protocols.api import probe as probe
+    from ood.plotting import plot as plot
+    from ood.probing import probe as probe
+    from ood.protocols.cka import cka as cka
+    from ood.report.build import write_report as write_report
     from ood.report.similarity import compare as compare
     from ood.results.predictions import import_predictions as import_predictions
     from ood.results.result import Result as Result
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
     from ood.store.sharing import pull as pull
     from ood.store.sharing import push as push
     from ood.store.verifying import verify as verify
+    from ood.study.run import run_study as run_study
 
 # Imports are most of a short command's time, so each name loads its module when first used.
 _HOMES = {
@@ -32,6 +36,7 @@ _HOMES = {
     "Result": "results.result",
     "Store": "store.read",
     "check_data": "extract.api",
+    "cka": "protocols.cka",
     "compare": "report.similarity",
     "export_features": "store.exporting",
     "extract_features": "extract.api",
@@ -39,11 +44,14 @@ _HOMES = {
     "import_predictions": "results.predictions",
     "list_stores": "store.sharing",
     "open_store": "store.find",
-    "probe": "protocols.api",
+    "plot": "plotting",
+    "probe": "probing",
     "pull": "store.sharing",
     "push": "store.sharing",
     "remove_stores": "store.removing",
+    "run_study": "study.run",
     "verify": "store.verifying",
+    "write_report": "report.build",
 }
 __all__ = list(_HOMES)
 

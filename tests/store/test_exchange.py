@@ -158,6 +158,7 @@ def test_labels_join_by_order_within_a_split(tmp_path):
     [
         ("id,label\n1,a\n2,a\n3,a\n5,a", "1 of the 4 samples, such as 4"),
         ("id,label\n1,a\n2,a\n3,a\n4,a\n1,b", "listed differently"),
+        ("id,label\n1,\n2,\n3,\n4,", "is empty"),
         ("id,score\n1,a", "label"),
     ],
 )
@@ -229,7 +230,7 @@ def test_labels_as_people_hold_them(values, names):
 
 def test_import_export_and_transfer_hold_a_few_chunks_at_a_time(tmp_path, monkeypatch):
     monkeypatch.setattr("ood.store.importing._CHUNK_BYTES", 1 << 18)
-    features, labels = blobs(classes=2, each=256, dim=8192)
+    features, labels = blobs(classes=2, each=256, dim=6144)
     imported(tmp_path, FEATURES, LABELS, model="warm-up")
     np.savez("x.npz", features=features, labels=labels)
     tracemalloc.start()

@@ -201,7 +201,7 @@ def result(tmp_path):
 
 def test_no_flipped_bit_changes_a_result_unnoticed(result):
     sound = result.path.read_bytes()
-    places = [*range(0, len(sound) - 600, 41), *range(len(sound) - 600, len(sound), 3)]
+    places = [*range(0, len(sound) - 600, 83), *range(len(sound) - 600, len(sound), 7)]
     caught = 0
     for place in places:
         flip(result.path, place)

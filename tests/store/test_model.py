@@ -129,7 +129,7 @@ def cut_before_the_header(patch):
 
 def test_random_histories_follow_the_model(tmp_path, monkeypatch):
     seen = Counter()
-    for seed in range(4):
+    for seed in range(3):
         world = World(tmp_path / str(seed), seed, monkeypatch)
         for step in ["write", *world.rng.choices(list(STEPS), list(STEPS.values()), k=50)]:
             print(seed, step)

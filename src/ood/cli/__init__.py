@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import ood
-from ood.cli import catalog, compare, demo, extract, probe, sharing, stores
+from ood.cli import catalog, compare, demo, extract, probe, report, sharing, stores, study
 from ood.cli.output import Notes
 from ood.errors import OodError
 
@@ -25,6 +25,9 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "extract": extract.extract,
     "probe": probe.probe,
     "compare": compare.compare,
+    "run": study.run,
+    "report": report.report,
+    "plot": report.plot,
     "ls": stores.ls,
     "info": stores.info,
     "verify": sharing.verify,

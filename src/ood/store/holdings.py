@@ -40,7 +40,7 @@ class Copy:
     def size(self, file: str) -> int:
         size = self.place.size(join(self.folder, file))
         if size is None:
-            raise Flaw(self.shown, file, "is missing, or is a link")
+            raise Flaw(self.shown, file, "is missing (or is a link)")
         if size not in arrays.sizes(self.header, file):
             raise Flaw(self.shown, file, "has the wrong size")
         return size

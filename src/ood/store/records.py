@@ -31,6 +31,7 @@ _NEEDED = {
     "clustering": (*_DECISIONS, "truth", "clusters"),
     "train-test": (*_DECISIONS, "truth", "scores"),
     "episodes": (*_DECISIONS, "truth", "support", "query", "episode_classes"),
+    "tsne": ("ids", "classes", "truth", "domain", "points"),
 }
 _INDICES = {"support": "ids", "query": "ids", "predictions": "classes", "truth": "classes"}
 
@@ -113,10 +114,11 @@ def _check_arrays(record: Record) -> None:
         if codes.dtype.kind not in "biu" or (codes.dtype != bool and (codes >= most).any()):
             raise ValueError(f"{name} points outside {_INDICES[name]}")
     counted = "query" if record.protocol == "episodes" else "ids"
-    if arrays["predictions"].shape[:1] != arrays[counted].shape[:1]:
-        raise ValueError(f"its predictions do not match its {counted}")
-    if arrays.get("truth", arrays["predictions"]).shape != arrays["predictions"].shape:
-        raise ValueError("its predictions do not match its truth")
+    for name in {"predictions", "truth", "points"} & arrays.keys():
+        if arrays[name].shape[:1] != arrays[counted].shape[:1]:
+            raise ValueError(f"{name} does not match {counted}")
+    if len({arrays[name].shape for name in ("predictions", "truth") if name in arrays}) > 1:
+        raise ValueError("predictions does not match truth")
 
 
 @contextmanager
