@@ -95,12 +95,16 @@ def extract(
         data = {key: options[key] for key in ("dataset", "split", "benchmark", "root", "media")}
         show(ood.check_data(**data).rows, as_json, _census_table)
     else:
+        from ood.store.variants import variants
+
         try:
             stores = many(ood.extract_features(**options))
         except KeyboardInterrupt:
             log.warning("Interrupted. Finished chunks are kept; run the command again to resume.")
             raise
-        show([store.summary() for store in stores], as_json, store_table)
+        notes = variants([store.header for store in stores])
+        rows = [s.summary() | {"variant": note} for s, note in zip(stores, notes, strict=True)]
+        show(rows, as_json, store_table)
 
 
 def _census_table(rows: list[dict[str, Any]]) -> list[Any]:

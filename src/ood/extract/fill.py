@@ -1,5 +1,6 @@
 """Filling drafts a chunk at a time, with reading, decoding, encoding and writing overlapped."""
 
+import math
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from ood.extract.engine import Engine
 
 _ROWS_PER_DECODE = 256  # segments of one file
+_BYTES_PER_DECODE = 1 << 30
 _ROWS_AHEAD = {"image": 16, "video": 2}  # for each decoder
 
 Tally = Counter[tuple[Path, str]]  # rows "encoded" and "reused", by draft
@@ -116,8 +118,13 @@ class Filler:
         most = _ROWS_AHEAD[media] * self.engine.running.decoders
         pending: deque[tuple[int, Future[list[_Row]]]] = deque()
         ahead = 0
+        feeds = [target.feed for target in self.targets]
+        row_bytes = sum(
+            3 * f.views.clips * f.views.frames * math.prod(f.geometry.size) for f in feeds
+        )
+        together = min(_ROWS_PER_DECODE, max(1, _BYTES_PER_DECODE // row_bytes))
         for _, same_file in groupby(wanted, lambda item: self.order.rows[item[0]].path):
-            while part := list(islice(same_file, _ROWS_PER_DECODE)):
+            while part := list(islice(same_file, together)):
                 pending.append((len(part), readers.submit(self._read, part)))
                 ahead += len(part)
                 while ahead - pending[0][0] >= most:

@@ -3,17 +3,16 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ood.datasets.samples import Samples
 from ood.errors import OodError, some
 from ood.extract.crews import Crew, hire, spread
-from ood.extract.encoders.spec import ModelSpec
-from ood.extract.engine import ModelChanged
+from ood.extract.encoders.spec import ModelSpec, recall
+from ood.extract.engine import Engine, ModelChanged
 from ood.extract.fill import Order, Tally
 from ood.extract.options import Running, Sampling
 from ood.extract.plan import Plan, claim_of
@@ -29,6 +28,9 @@ from ood.workspace import Workspace
 log = logging.getLogger("ood")
 
 _TRIAL_SAMPLES = 8
+_SAMPLINGS_A_DECODE = 8  # such as perturbations; the inputs of all are in memory together
+
+Job = tuple[ModelSpec, Sampling]
 
 
 def extract(
@@ -43,18 +45,41 @@ def extract(
             log.info("%s is %s", spec.model, resolve(spec.model))
     stores = []
     with hire(workspace, running) as crew:
-        for samples, sampling, transform in work:
-            models = [replace(spec, transform=transform) for spec in specs]
+        for samples, same in groupby(work, lambda one: one.samples):
             report_absent(samples)
-            if samples.rows:
-                stores += _with_current_weights(crew, models, samples, claim_of(samples), sampling)
+            claim = claim_of(samples)
+            while samples.rows and (part := list(islice(same, _SAMPLINGS_A_DECODE))):
+                stores += _with_current_weights(crew, _jobs(specs, part), samples, claim)
     return stores
 
 
-def _with_current_weights(crew: Crew, specs: Sequence[ModelSpec], *split: Any) -> list[Store]:
-    for _ in range(len(specs) + 1):
+def finished_stores(
+    workspace: Workspace, specs: Sequence[ModelSpec], work: Sequence[Work], running: Running
+) -> list[Store | None]:
+    """What `extract` would return, with None for each store that it would have to make."""
+    stores = []
+    with Engine(workspace, running) as engine:
+        for samples, same in groupby(work, lambda one: one.samples):
+            claim = claim_of(samples)
+            for spec, sampling in _jobs(specs, list(same)) if samples.rows else ():
+                described = engine.describe(spec) if spec.local else recall(workspace, spec)
+                job = (samples, claim, sampling, running)
+                stores.append(described and Plan(workspace, spec, described, *job).finished())
+    return stores
+
+
+def _jobs(specs: Sequence[ModelSpec], work: Sequence[Work]) -> list[Job]:
+    return [
+        (replace(spec, transform=one.transform), one.sampling) for one in work for spec in specs
+    ]
+
+
+def _with_current_weights(
+    crew: Crew, jobs: list[Job], samples: Samples, claim: Claim
+) -> list[Store]:
+    for _ in range(len(jobs) + 1):
         try:
-            return _extract_split(crew, specs, *split)
+            return _extract_split(crew, jobs, samples, claim)
         except ModelChanged:
             log.info("A model's weights have changed since they were last used.")
     raise OodError("The model has other weights each time, or in each place, that it is loaded.")
@@ -71,18 +96,16 @@ def report_absent(samples: Samples) -> None:
         )
 
 
-def _extract_split(
-    crew: Crew, specs: Sequence[ModelSpec], samples: Samples, claim: Claim, sampling: Sampling
-) -> list[Store]:
+def _extract_split(crew: Crew, jobs: list[Job], samples: Samples, claim: Claim) -> list[Store]:
     plans = [
         Plan(crew.workspace, spec, crew.describe(spec), samples, claim, sampling, crew.running)
-        for spec in specs
+        for spec, sampling in jobs
     ]
     stores = [plan.finished() for plan in plans]
     drafts: dict[Path, tuple[Plan, Draft]] = {}  # two names for one model share a draft
     for plan, store in zip(plans, stores, strict=True):
         if store:
-            log.info("%s is up to date.", plan.subject.title)
+            log.info("%s is up to date.", plan.title)
         elif draft := _draft(crew, plan):
             drafts[draft.path] = plan, draft
     tally = _fill(crew, list(drafts.values())) if drafts else Tally()
@@ -90,7 +113,7 @@ def _extract_split(
         publish(draft, claim)
         log.info(
             "%s: %s encoded in %s, %s reused.",
-            plan.subject.title,
+            plan.title,
             f"{tally[path, 'encoded']:,}",
             draft.header.precision,
             f"{tally[path, 'reused']:,}",

@@ -70,6 +70,10 @@ class Plan:
         asked = self.running.precision
         self.precisions = PRECISIONS[1:] if asked == "auto" else (asked,)
 
+    @property
+    def title(self) -> str:
+        return self.subject.title + (f" ({self.sampling.perturb})" if self.sampling.perturb else "")
+
     def finished(self, retried: bool = False) -> Store | None:
         """A sound store of exactly these files and labels. The most precise one comes first."""
         for store in self._kin(Shelf(self.workspace).current):

@@ -112,7 +112,19 @@ def _residuals(
 
 
 def _mean_average_precision(scores: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> Estimate:
-    """A class's AP is the mean, over its positives j, of the precision p_j among the N_j samples
+    value, influence = average_precision(scores, truth, groups)
+    if np.isnan(value):
+        return np.nan, np.nan
+    variance = group_variance(influence, groups)
+    return 100 * value, 100 * half_width(value, variance, np.bincount(groups))
+
+
+def average_precision(
+    scores: np.ndarray, truth: np.ndarray, groups: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """mAP from 0 to 1, and each sample's influence on it.
+
+    A class's AP is the mean, over its positives j, of the precision p_j among the N_j samples
     that score at least as high. A sample moves it by being one of those terms, and by counting
     in every p_j at or below its own score, which it shifts by (is positive - p_j) / N_j.
     """
@@ -128,13 +140,12 @@ def _mean_average_precision(scores: np.ndarray, truth: np.ndarray, groups: np.nd
         influence[positives] += np.cumsum(shift)[level]
         found.append((positives, precision[level]))
     if not found:
-        return np.nan, np.nan
+        return np.nan, influence
     value = float(np.mean([terms.mean() for _, terms in found]))
     for positives, terms in found:
         class_groups = len(np.unique(groups[positives]))
         influence[positives] += _residuals(terms, terms.mean(), class_groups, value) / len(terms)
-    variance = group_variance(influence / len(found), groups)
-    return 100 * value, 100 * half_width(value, variance, np.bincount(groups))
+    return value, influence / len(found)
 
 
 def _nmi_and_ari(*counts: np.ndarray) -> tuple[float, float]:

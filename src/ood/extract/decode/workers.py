@@ -19,6 +19,7 @@ from ood.extract.decode.prepare import Inputs, Request, prepare
 
 _TICK = 0.25  # seconds; counting ticks, not reading a clock, forgives a suspended job
 _SECONDS_PER_MB = 10
+_SECONDS_PER_REQUEST = 10  # for each further segment, encoder or perturbation
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -72,7 +73,11 @@ class Decoders:
 
     def prepare(self, path: Path, requests: Sequence[Request]) -> list[Inputs | str]:
         size = path.stat().st_size if path.exists() else 0
-        seconds = self._timeout + _SECONDS_PER_MB * (size >> 20)
+        seconds = (
+            self._timeout
+            + _SECONDS_PER_MB * (size >> 20)
+            + _SECONDS_PER_REQUEST * (len(requests) - 1)
+        )
         worker = self._idle.get()
         try:
             for _ in range(2):  # the first death may not be this file's fault
