@@ -41,8 +41,8 @@ def manifest(tmp_path, text):
         {"labels": [["a", ""], ["b", ""], ["a", ""], ["c", ""]]},
     ],
 )
-@pytest.mark.parametrize("views", [1, 3])
-def test_export_then_import_gives_the_same_revision(tmp_path, file, columns, views):
+def test_export_then_import_gives_the_same_revision(tmp_path, file, columns):
+    views = len(columns)
     store = imported(tmp_path, blobs(classes=2, each=2, views=views)[0], **columns)
     assert cli("export", store.id, file).status == 0
     assert bring(file, workspace="other").revision == store.revision

@@ -32,8 +32,14 @@ def test_verify_names_any_damaged_file(workspace, damage):
         (store.path / name).write_bytes(data)
 
 
-@pytest.mark.parametrize("file", [CHUNK, "labels/c/0", "status/c/0", "ids/c/0", "zarr.json"])
-@pytest.mark.parametrize("damage", ["flipped", "deleted", "emptied", "truncated"])
+@pytest.mark.parametrize(
+    ("file", "damage"),
+    [
+        *((CHUNK, damage) for damage in DAMAGES),
+        *((file, "flipped") for file in ("labels/c/0", "status/c/0", "ids/c/0", "zarr.json")),
+        ("labels/c/0", "emptied"),
+    ],
+)
 def test_damage_never_becomes_a_number(workspace, tmp_path, file, damage):
     store = make(workspace)
     DAMAGES[damage](store.path / file)

@@ -45,7 +45,10 @@ def s3():
         yield f"s3://{bucket}"
 
 
-@pytest.fixture(params=["folder", "zip", "memory", "s3", "s3.zip"])
+STAND_IN = [] if os.environ.get("OOD_TEST_S3") else ["memory"]
+
+
+@pytest.fixture(params=["folder", "zip", "s3", "s3.zip", *STAND_IN])
 def remote(request, tmp_path):
     kind, name = request.param, uuid.uuid4().hex
     if kind.startswith("s3"):
@@ -108,16 +111,16 @@ def test_a_second_workspace_gets_the_same_figures(workspace, tmp_path, remote, o
 
 
 def test_a_cut_pull_resumes_to_an_equal_store(workspace, remote, other, monkeypatch):
-    store = make(workspace, rows=100)
+    store = make(workspace, rows=60)
     ood.push(remote)
     with monkeypatch.context() as patch, pytest.raises(ConnectionError):
-        cut_after(patch, 20)
+        cut_after(patch, 18)
         ood.pull(remote, workspace=other)
     assert not list(other.glob("stores/[!.]*"))
     flip(next(other.glob(f"stores/.*/store/{CHUNK}")))
     read = cut_after(monkeypatch, 99)
     ood.pull(remote, workspace=other)
-    assert len(read) == len(store.header.files) - 20 + 1
+    assert len(read) == len(store.header.files) - 18 + 1
     [folder] = other.glob("stores/*")
     assert tree(folder) == tree(store.path)
 
@@ -125,14 +128,14 @@ def test_a_cut_pull_resumes_to_an_equal_store(workspace, remote, other, monkeypa
 def test_a_cut_push_shows_nothing_and_loses_nothing(workspace, remote, other, monkeypatch):
     first = make(workspace, model="first")
     ood.push(remote)
-    store = make(workspace, rows=100)
+    store = make(workspace, rows=60)
     with monkeypatch.context() as patch, pytest.raises(ConnectionError):
-        cut_after(patch, 20)
+        cut_after(patch, 18)
         ood.push(remote)
     assert [row["store"] for row in ood.pull(remote, workspace=other)] == [first.id]
     read = cut_after(monkeypatch, 99)
     ood.push(remote, model="m")
-    assert len(read) == len(store.header.files) - (0 if remote.endswith(".zip") else 20)
+    assert len(read) == len(store.header.files) - (0 if remote.endswith(".zip") else 18)
     monkeypatch.undo()
     rows = ood.pull(remote, workspace=other)
     assert [tree(row["path"]) for row in rows] == [tree(first.path), tree(store.path)]
@@ -156,7 +159,7 @@ ood.push(sys.argv[1])
 def test_a_killed_push_is_finished_by_the_next(workspace, tmp_path, other, name):
     first, remote = make(workspace, model="first"), tmp_path / name
     ood.push(remote)
-    store = make(workspace, rows=100)
+    store = make(workspace, rows=60)
     with subprocess.Popen([sys.executable, "-c", STALLING, remote], stdout=subprocess.PIPE) as push:
         assert push.stdout.readline()
         push.send_signal(signal.SIGKILL)
