@@ -11,7 +11,7 @@ from ood.cli.output import print_tables, show
 
 log = logging.getLogger("ood")
 
-MODELS = ["dino-small", "resnet18"]
+MODELS = ["dino-small", "mobilenetv3_small_100", "resnet18"]
 _PER_CLASS = {"train": 30, "test": 20}
 _BENCHMARK = """\
 [digits-shift]
@@ -24,12 +24,12 @@ ood = { dataset = "slanted" }
 
 def demo(
     folder: Annotated[
-        Path, option("Where its images and workspace go. [default: ./ood-demo]", "DIR", "--out")
+        Path, option("For its images, workspace and report. [default: ./ood-demo]", "DIR", "--out")
     ] = Path("ood-demo"),
     workspace: Annotated[Path | None, option("[default: workspace in --out]", "DIR")] = None,
     as_json: Json = False,
 ) -> None:
-    """Try ood on scikit-learn's digits, with two pretrained encoders."""
+    """Try ood on scikit-learn's digits, with three pretrained encoders, and write a report."""
     from ood.report.tables import probe_tables, similarity_tables
 
     workspace = workspace or folder / "workspace"
@@ -40,7 +40,7 @@ def demo(
         dataset="digits",
         split="train",
         classifier=["proto", "lr", "svm"],
-        shots=[1, 5],
+        shots=[1, 5, 10],
         workspace=workspace,
     )
     shift = ood.probe(model=MODELS, benchmark=benchmark, workspace=workspace)
@@ -49,8 +49,12 @@ def demo(
         print()
         alike = ood.compare(model=MODELS, benchmark=benchmark, workspace=workspace).rows
         print_tables(similarity_tables([row for row in alike if row["metric"] == "agreement"]))
+    ood.plot(model=MODELS[0], dataset="digits:test", out=folder / "tsne.png", workspace=workspace)
+    page = ood.write_report(folder / "report", workspace=workspace)
     log.info(
-        "\nNext, try: ood probe --classifier kmeans --workspace %s", shlex.quote(str(workspace))
+        "\nOpen the report: %s\nNext, try: ood probe --classifier kmeans --workspace %s",
+        page,
+        shlex.quote(str(workspace)),
     )
 
 

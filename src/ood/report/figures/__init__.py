@@ -1,0 +1,1 @@
+"""Plain numbers and names in; matplotlib figures out."""

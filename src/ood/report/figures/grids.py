@@ -1,0 +1,72 @@
+"""Heat maps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+
+from ood.report.figures.canvas import panels, plain
+
+Matrix = Sequence[Sequence[float | None]]
+_MOST_NUMBERS = 700  # beyond this, colours alone are drawn; the table has the numbers
+
+
+def heat_map(
+    matrices: dict[str, Matrix],
+    rows: Sequence[str],
+    columns: Sequence[str],
+    label: str,
+    decimals: int = 0,
+    centred: bool = False,
+) -> Figure:
+    """Matrices side by side on one scale of colours. None leaves a cell empty."""
+    values = np.array(list(matrices.values()), float)
+    low, high = np.nanmin(values), np.nanmax(values)
+    if centred:
+        low, high = -max(-low, high), max(-low, high)
+    slack = 10.0**-decimals * (low == high)
+    scale = ScalarMappable(Normalize(low - slack, high + slack), "RdBu" if centred else "cividis")
+    digits = max(len(f"{value:.{decimals}f}") for value in (low, high))
+    cell = (max(0.075 * digits + 0.07, min(0.7, 1.7 / len(columns))), 0.34 - 0.1 * (len(rows) > 5))
+    size = (cell[0] * len(columns), cell[1] * len(rows))
+    names = [plain(name) for name in columns]
+    longest = 0.068 * max(map(len, names))
+    slanted = longest > cell[0]
+    across = min(len(matrices), max(2, int(7 / size[0])))
+    figure, found = panels(list(matrices), size, across, (0.25, 0.3))
+    for place, (axes, matrix) in enumerate(zip(found, values, strict=True)):
+        axes.pcolormesh(
+            np.ma.masked_invalid(matrix),
+            cmap=scale.get_cmap(),
+            norm=scale.norm,
+            edgecolors="white",
+            linewidth=0.5,
+        )
+        axes.set(ylim=(len(rows), 0), xticks=[], yticks=[], frame_on=False)
+        axes.tick_params(length=0)
+        if place % across == 0:
+            axes.set_yticks(np.arange(len(rows)) + 0.5, map(plain, rows))
+        if place + across >= len(found):
+            slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+            axes.set_xticks(np.arange(len(columns)) + 0.5, names, **slant)  # type: ignore[arg-type]
+        if np.isfinite(values).sum() > _MOST_NUMBERS:
+            continue
+        light = scale.to_rgba(matrix)[..., :3] @ (0.299, 0.587, 0.114) > 0.5
+        for row, column in np.argwhere(np.isfinite(matrix)):
+            axes.text(
+                column + 0.5,
+                row + 0.5,
+                f"{matrix[row, column]:z.{decimals}f}",
+                color="black" if light[row, column] else "white",
+                size=7,
+                ha="center",
+                va="center_baseline",
+                in_layout=False,
+            )
+    width, height = figure.get_size_inches()
+    tall = float(np.clip(size[1], 1.1, 2.4))
+    bar = figure.add_axes((1 + 0.22 / width, 1 - tall / height, 0.1 / width, tall / height))
+    figure.colorbar(scale, bar, label=label).outline.set_visible(False)  # type: ignore[operator]
+    return figure

@@ -1,0 +1,1 @@
+"""Each section turns findings into tables and figures, or into nothing where it has no results."""

@@ -1,0 +1,83 @@
+"""Telling unknown classes from known ones: tables, ROC curves and openness curves."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ood.report.figures.curves import Line, curves
+from ood.report.findings import Findings
+from ood.report.parts import Chart, Part
+from ood.report.pivot import SAMPLE_INTERVAL, model, pivot
+from ood.report.tables import _grouped, _join, _set
+from ood.results.record import Record, Row
+
+_METRICS = {
+    "auroc": "AUROC",
+    "aupr": "AUPR",
+    "fpr95": "FPR at\n95% TPR",
+    "balanced_accuracy": "balanced\naccuracy",
+    "open_f1": "open\nmacro-F1",
+    "closed_accuracy": "closed-set\naccuracy",
+}
+_MOST_POINTS = 400
+
+
+def detection(findings: Findings) -> Iterator[Part]:
+    for rows in _grouped(findings.of("open-set"), _question):
+        first = rows[0]
+        unknown = f"{first['unknown_classes']} unknown classes of {_set(first)}"
+        title = _join(first.get("benchmark"), f"trained on {first['train']}", unknown)
+        name = [first.get("benchmark") or first["train"], _set(first)]
+        headlines = [row for row in rows if row["headline"]]
+        seed = " Curves are those of the first seed." * any(row["runs"] > 1 for row in rows)
+        yield Chart(
+            ["roc", *name],
+            f"{title}. ROC curves for finding the unknowns; the diagonal is chance.{seed}",
+            curves,
+            _lines(findings, headlines, _roc)
+            | {"x": "knowns rejected (%)", "y": "unknowns rejected (%)", "diagonal": True},
+        )
+        yield Chart(
+            ["openness", *name],
+            f"{title}. Macro-F1 as unknown classes join the test set.{seed}",
+            curves,
+            _lines(findings, headlines, _openness)
+            | {"x": "openness (%)", "y": "open macro-F1 (%)"},
+        )
+        sheet = pivot(
+            ["open-set", *name],
+            f"{title} (%)",
+            rows,
+            {"score": lambda row: row["probe"], "encoder": model},
+            lambda row: _METRICS.get(row["metric"]) or row["metric"],
+            [SAMPLE_INTERVAL, "Lower is better only for the FPR.", *findings.notes(rows)],
+        )
+        sheet.folded = False
+        yield sheet
+
+
+def _question(row: Row) -> str:
+    return str([_set(row), *map(row.get, ("benchmark", "train", "known", "unknown"))])
+
+
+def _lines(findings: Findings, rows: list[Row], line: Callable[[Record], Line]) -> Row:
+    lines: dict[str, dict[str, Line]] = {}
+    for row in rows:
+        lines.setdefault(row["probe"], {})[row["model"]] = line(findings.behind([row])[0])
+    return {"lines": lines, "looks": findings.looks}
+
+
+def _roc(record: Record) -> Line:
+    """Equal scores move together, so a tie is a straight piece."""
+    unknown = record.arrays["unknown"]
+    levels = np.unique(-record.arrays["scores"], return_inverse=True)[1]
+    counts = np.array([np.bincount(levels, side) for side in (~unknown, unknown)]).cumsum(axis=1)
+    rates = 100 * np.pad(counts, ((0, 0), (1, 0))) / counts[:, -1:]
+    along = rates.sum(axis=0)  # rises strictly; points are kept at even steps of it
+    kept = np.unique(np.searchsorted(along, np.linspace(0, along[-1], _MOST_POINTS)))
+    kept = np.union1d(kept, np.maximum(kept - 1, 0))
+    return Line(*rates[:, kept].round(3).tolist())
+
+
+def _openness(record: Record) -> Line:
+    return Line(record.arrays["openness"].tolist(), record.arrays["open_f1"].tolist())

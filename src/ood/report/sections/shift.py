@@ -1,0 +1,143 @@
+"""In distribution against out of it: overall, and class by class."""
+
+from collections.abc import Iterator
+from statistics import fmean
+
+from ood.report.figures.points import Point, class_clouds, class_drops, shift
+from ood.report.findings import Findings
+from ood.report.parts import Chart, Part
+from ood.report.pivot import SAMPLE_INTERVAL, model, pivot
+from ood.report.tables import _grouped, _join, _metric, _set, _test_set, _unique
+from ood.results.record import Row
+from ood.results.result import percent
+
+_SETTING = ("probe", "benchmark", "train", "unknown", "text_encoder")
+_MOST_PERTURBED = 3  # more than these are left to the curves
+_MOST_CLASSES = 60
+_MOST_PANELS = 12
+
+
+def experiments(findings: Findings) -> Iterator[list[Row]]:
+    """The rows of each probe and training set."""
+    trained = (row for row in findings.rows if row["protocol"] in ("train-test", "zero-shot"))
+    for rows in _grouped(trained, lambda row: str([*map(row.get, _SETTING)])):
+        if len({_set(row) for row in rows if "perturbation" in row}) > _MOST_PERTURBED:
+            rows = [row for row in rows if "perturbation" not in row]
+        if rows:
+            yield rows
+
+
+def subject(row: Row) -> tuple[str, str]:
+    return row.get("benchmark") or row["train"], row["probe"]
+
+
+def pairs(rows: list[Row]) -> list[list[tuple[Row, Row]]]:
+    """For each OoD set, its rows with the InD rows of the same fitted probes."""
+
+    def key(row: Row) -> tuple[str, str, str | None]:
+        return row["train_store"], row["metric"], row.get("class")
+
+    rows = [row for row in rows if row["value"] is not None]
+    inside = {key(row): row for row in reversed(rows) if row["role"] == "ind"}
+    matched = (row for row in rows if row["role"] == "ood" and key(row) in inside)
+    return [[(inside[key(row)], row) for row in one] for one in _grouped(matched, _set)]
+
+
+def overall(findings: Findings) -> Iterator[Part]:
+    points: dict[str, dict[str, Point]] = {}
+    sheets = []
+    for rows in experiments(findings):
+        whole = [row for row in rows if "class" not in row]
+        headlines = [row for row in whole if row["headline"]]
+        drops = [
+            outside
+            | {"metric": "drop", "value": inside["value"] - outside["value"]}
+            | {"ci95": None, "sd": None, "standing": None, "drop_of": outside["metric"]}
+            for one in pairs(headlines)
+            for inside, outside in one
+        ]
+        first = whole[0]
+        title = _join(first.get("benchmark"), first["probe"], f"trained on {first['train']}")
+        notes = [SAMPLE_INTERVAL, *findings.notes(whole)]
+        main = [row for one in _grouped(headlines + drops, _test_set) for row in one]
+        more = ["A drop is InD minus OoD."] * bool(drops)
+        name = ["shift", *subject(first)]
+        sheets.append(pivot(name, f"{title} (%)", main, {"encoder": model}, _column, more + notes))
+        if others := [row for row in whole if not row["headline"]]:
+            title += ", other metrics (%)"
+            sheets.append(
+                pivot([*name, "other"], title, others, {"encoder": model}, _column, notes)
+            )
+            sheets[-1].folded = True
+        for one in pairs(headlines):
+            outside = one[0][1]
+            panel = f"{_join(*subject(first), _metric(outside))}\n{_set(outside)}"
+            points[panel + " (2)" * (panel in points)] = {
+                b["model"]: Point(a["value"], b["value"], a["ci95"], b["ci95"]) for a, b in one
+            }
+    for start in range(0, len(points), _MOST_PANELS):
+        some = dict(list(points.items())[start : start + _MOST_PANELS])
+        yield Chart(
+            ["ind-against-ood"],
+            "InD against OoD, with 95% intervals over test samples. Distance below the dotted "
+            "diagonal is the drop. With three or more encoders a line is fitted, and one above it "
+            "holds up better than its InD figure predicts.",
+            shift,
+            {"points": some, "looks": findings.looks, "x": "InD (%)", "y": "OoD (%)"},
+        )
+    yield from sheets
+
+
+def _column(row: Row) -> str:
+    return f"{_test_set(row).replace(chr(10), ': ', 1)}\n{_metric(row)}"
+
+
+def by_class(findings: Findings) -> Iterator[Part]:
+    for rows in experiments(findings):
+        for matched in pairs([row for row in rows if "class" in row]):
+            first = matched[0][1]
+            name = [*subject(first), _set(first)]
+            title = f"{_join(*subject(first))}, {_set(matched[0][0])} against {_set(first)}"
+            encoders = {
+                one[0][1]["model"]: [(a["value"], b["value"]) for a, b in one]
+                for one in _grouped(matched, lambda pair: pair[1]["model"])  # type: ignore
+            }
+            yield Chart(
+                ["classes", *name],
+                f"{title}. Each point is a class; those below the diagonal lose accuracy.",
+                class_clouds,
+                {"classes": encoders, "looks": findings.looks},
+            )
+            yield _drops(["class-drops", *name], title, matched, len(encoders))
+            both = [pair[side] for pair in matched for side in (0, 1)]
+            sheet = pivot(
+                ["classes", *name],
+                f"{title}, accuracy by class (%)",
+                both,
+                {"class": lambda row: row["class"]},
+                lambda row: f"{row['model']}\n{_test_set(row).split()[0]}",
+                ["The CSV file has each figure's interval and number of samples."],
+                lambda row: percent(row["value"]),
+            )
+            sheet.folded = True
+            yield sheet
+
+
+def _drops(name: list[str], title: str, matched: list[tuple[Row, Row]], encoders: int) -> Chart:
+    means = {
+        label: [
+            fmean(p[side]["value"] for p in matched if p[1]["class"] == label) for side in (0, 1)
+        ]
+        for label in _unique(outside["class"] for _, outside in matched)
+    }
+    names = sorted(means, key=lambda label: means[label][1] - means[label][0])
+    caption = f"{title}. Classes by their drop" + f", as means of {encoders} encoders" * (
+        encoders > 1
+    )
+    if len(names) > _MOST_CLASSES:
+        half = _MOST_CLASSES // 2
+        caption += f": the {half} largest and the {half} smallest of {len(names)}"
+        names = names[:half] + names[-half:]
+    inside, outside = zip(*(means[label] for label in names), strict=True)
+    data = {"names": names, "inside": inside, "outside": outside}
+    return Chart(name, f"{caption}.", class_drops, data)
