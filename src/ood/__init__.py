@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ood.probing import probe as probe
     from ood.protocols.cka import cka as cka
     from ood.report.build import write_report as write_report
-    from ood.report.similarity import compare as compare
+    from ood.report.compare import compare as compare
     from ood.results.predictions import import_predictions as import_predictions
     from ood.results.result import Result as Result
     from ood.store.exporting import export_features as export_features
@@ -37,7 +37,7 @@ _HOMES = {
     "Store": "store.read",
     "check_data": "extract.api",
     "cka": "protocols.cka",
-    "compare": "report.similarity",
+    "compare": "report.compare",
     "export_features": "store.exporting",
     "extract_features": "extract.api",
     "import_features": "store.importing",

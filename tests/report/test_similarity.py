@@ -32,7 +32,7 @@ def probed(tmp_path):
 
 
 def test_similarity_joins_by_id_and_matches_scikit_learn(probed):
-    rows, truth = cli("compare", "--json").rows, blobs()[1]
+    rows, truth = cli("compare", "--statistic", "similarity", "--json").rows, blobs()[1]
     assert len(rows) == 6
     for row in rows:
         a, b = probed["a", row["dataset"]], probed["b", row["dataset"]]
@@ -51,7 +51,8 @@ def test_imported_predictions_join_on_the_ids_they_share(tmp_path, probed):
     file.write_text("\ufeffPredictions\n\nID;Prediction\r\n" + "\r\n".join(lines[:50:-1]))
     assert cli("import", file, "--model", "tuned", "--dataset", "d", "--split", "test").status == 0
     run = cli("compare", "--model", "a", "--model", "tuned", "--json")
-    assert {(row["value"], row["samples"]) for row in run.rows} == {(100, 129)}
+    assert {(row["value"], row["samples"]) for row in run.rows} == {(100, 129), (0, 129)}
+    assert run.rows[-1]["metric"] == "accuracy_difference"
     assert "129 samples that they share" in run.err
 
 

@@ -1,6 +1,7 @@
 """Few-shot episodes on one store."""
 
 from collections.abc import Sequence
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ood.errors import OodError
 from ood.probes.episodes import Episodes, concentration, draw_episodes
 from ood.probes.fewshot import CLASSIFIERS, is_transductive, predict_episodes
+from ood.probes.overlap import Overlap
 from ood.protocols.classifiers import Classifier, identity, resolve
 from ood.protocols.data import Data, Unsuited
 from ood.results.record import Record
@@ -53,14 +55,22 @@ def evaluate(
         if uneven:
             found["capped"] = drawn.capped
         shared = _episode_arrays(data, drawn)
+        overlap, started = Overlap(shared), perf_counter()
         answers = predict_episodes(features, drawn, classifiers, seed=seed)
-        for classifier, answer in zip(classifiers, answers, strict=True):
-            named = identity(classifier)
-            accuracies = 100 * (answer == drawn.truth).mean(axis=1)
+        speed = episodes / (perf_counter() - started)
+        identities = [identity(classifier) for classifier in classifiers]
+        for classifier, named, answer in zip(classifiers, identities, answers, strict=True):
+            right = answer == drawn.truth
+            accuracies = 100 * right.mean(axis=1)
             ci95 = 1.96 * accuracies.std() / np.sqrt(episodes) if episodes > 1 else np.nan
             figure = (accuracies.mean(), ci95)
             row = data.row(named["classifier"], "accuracy", figure, **settings, **found)
+            width = 100 * overlap.mean(right).half_width
+            row["ci95_data"] = width if np.isfinite(width) else None
             row["transductive"] = is_transductive(classifier)
+            # Classifiers share their work, so the time is that of all of them together.
+            row["episodes_per_second"] = speed
+            row["timed_with"] = [other["classifier"] for other in identities if other != named]
             predictions = np.take_along_axis(drawn.classes, answer.astype(np.intp), axis=1)
             records.append(
                 Record(

@@ -1,0 +1,138 @@
+"""Which results answer one question, and what to call their encoders."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from ood.digests import fingerprint
+from ood.errors import OodError
+from ood.results.record import Record, Row
+from ood.store.variants import variants_of
+
+log = logging.getLogger("ood")
+
+_WITHOUT_DECISIONS = ("cka", "tsne")
+Stores = dict[str, dict[str, Any]]
+
+
+def contests(records: Sequence[Record]) -> list[dict[str, Record]]:
+    """Results with the same data, classifier and settings, by name. Of reruns, the latest counts.
+
+    Imported predictions join every train/test contest on their dataset and split.
+    """
+    return [
+        dict(zip(_names(rivals, [one.stores for one in rivals]), rivals, strict=True))
+        for rivals in _gathered(records, ignored=None)
+    ]
+
+
+def repeated_contests(records: Sequence[Record]) -> list[dict[str, list[Record]]]:
+    """As `contests`, with each encoder's repeats over the seeds of probes and stores together."""
+    found = []
+    for rivals in _gathered(records, ignored="seed"):
+        entrants = defaultdict(list)
+        for record in rivals:
+            entrants[fingerprint(_unseeded(record))].append(record)
+        firsts = [repeats[0] for repeats in entrants.values()]
+        names = _names(firsts, [_unseeded(one) for one in firsts])
+        found.append(dict(zip(names, entrants.values(), strict=True)))
+    return found
+
+
+def columns(record: Record) -> Row:
+    """What a contest asks, as the columns of a row."""
+    test, train = record.stores["test"], record.stores.get("train")
+    asked = {"dataset": test["dataset"], "split": test["split"]}
+    asked |= {key: value for key, value in record.settings.items() if key != "definition"}
+    asked |= {"train": f"{train['dataset']}:{train['split']}"} if train else {}
+    chosen = test["selection"] or {}
+    asked |= {key: chosen[key] for key in ("label", "where") if key in chosen}
+    if perturbation := test.get("recipe", {}).get("perturbation"):
+        asked["perturbation"] = perturbation
+    return asked
+
+
+@contextmanager
+def passing_over(a: str, b: str, first: Record, problems: list[str] | None) -> Iterator[None]:
+    """Note why a pair cannot be compared, in `problems` or else in the log, and carry on."""
+    try:
+        yield
+    except Unmatched as problem:
+        text = f"{a} and {b} on {first.stores['test']['dataset']}: {problem}"
+        if problems is None:
+            log.warning("Left out %s", text)
+        else:
+            problems.append(text)
+
+
+class Unmatched(OodError):
+    """Two results cannot be set side by side."""
+
+
+def _gathered(records: Iterable[Record], ignored: str | None) -> Iterator[list[Record]]:
+    questions: dict[str, dict[Any, Record]] = defaultdict(dict)
+    imported: dict[Any, dict[str, Record]] = defaultdict(dict)
+    for record in records:
+        test = record.stores["test"]
+        if record.protocol == "imported":
+            imported[test["dataset"], test["split"]][test["model"]] = record
+        elif record.protocol not in _WITHOUT_DECISIONS:
+            sides = {role: _side(store) for role, store in record.stores.items()}
+            settings = {key: value for key, value in record.settings.items() if key != ignored}
+            run = (record.settings.get("seed"), *(s["revision"] for s in record.stores.values()))
+            questions[fingerprint([record.protocol, settings, sides])][run] = record
+    joined = set()
+    for runs in sorted(
+        questions.values(), key=lambda c: next(iter(c.values())).settings.get("role", "")
+    ):
+        rivals = sorted(runs.values(), key=lambda record: record.stores["test"]["model"])
+        key = (rivals[0].stores["test"]["dataset"], rivals[0].stores["test"]["split"])
+        if rivals[0].protocol == "train-test":
+            rivals += imported.get(key, {}).values()
+            joined.add(key)
+        yield rivals
+    yield from (list(imported[key].values()) for key in imported if key not in joined)
+
+
+def _side(store: dict[str, Any]) -> list[Any]:
+    chosen = [store["selection"].get(key) for key in ("label", "classes", "where")]
+    return [store["dataset"], store["split"], store["recipe"].get("perturbation"), chosen]
+
+
+def _unseeded(record: Record) -> Stores:
+    """What tells the record's stores from others, but for their seeds."""
+    stores = {}
+    for role, store in record.stores.items():
+        stores[role] = {key: store.get(key) for key in ("model", "precision", "revision")}
+        if "recipe" in store:
+            recipe = stores[role]["recipe"] = dict(store["recipe"])
+            if recipe.pop("seed", None) is not None:
+                stores[role]["revision"] = fingerprint([store.get("source"), recipe])
+    return stores
+
+
+def _names(rivals: list[Record], stores: list[Stores]) -> list[str]:
+    """Each model's name, with what sets it apart where two share one."""
+    names = [one["test"]["model"] for one in stores]
+    for role in dict.fromkeys(["train", *(role for one in stores for role in one)]):
+        for name in {name for name in names if names.count(name) > 1}:
+            places = [
+                p
+                for p, one in enumerate(stores)
+                if names[p] == name and "recipe" in one.get(role, ())
+            ]
+            notes = variants_of([stores[place][role] for place in places], tag=False)
+            for place, note in zip(places, notes, strict=True):
+                names[place] += f" ({note})" if note else ""
+    names = [
+        f"{name} (imported)" if names.count(name) > 1 and record.protocol == "imported" else name
+        for name, record in zip(names, rivals, strict=True)
+    ]
+    return [
+        f"{name} (store={'+'.join(s['revision'][:8] for s in record.stores.values())})"
+        if names.count(name) > 1
+        else name
+        for name, record in zip(names, rivals, strict=True)
+    ]
