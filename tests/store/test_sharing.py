@@ -70,6 +70,11 @@ def current(remote=None, **where):
     return [row["store"] for row in ood.list_stores(remote, **where)]
 
 
+def probed(home):
+    runs = (cli("probe", *probe, "--json", "--workspace", home) for probe in PROBES)
+    return [row | {"episodes_per_second": None} for run in runs for row in run.rows]
+
+
 def cut_after(monkeypatch, count):
     """Break the transfer once `count` files have been read; gives the files read."""
     read, real = [], Copy.sound
@@ -90,7 +95,7 @@ def test_a_second_workspace_gets_the_same_figures(workspace, tmp_path, remote, o
         ids = [f"{split}{row}" for row in range(len(labels))]
         for model, dim in (("a", 16), ("b", 8)):
             imported(tmp_path, features[..., :dim], labels, model, "d", split, ids=ids)
-    figures = [cli("probe", *probe, "--json").rows for probe in PROBES]
+    figures = probed(workspace)
     agreement, ours = cli("compare", "--json").rows, current()
     assert actions(cli("push", remote, "--json").rows) == ["copied"] * 8
     assert actions(ood.push(remote)) == ["present"] * 8
@@ -105,9 +110,7 @@ def test_a_second_workspace_gets_the_same_figures(workspace, tmp_path, remote, o
     assert not any(os.fsencode(tmp_path) in data for data in tree(other).values())
     assert cli("compare", "--json", "--workspace", other).rows == agreement
     shutil.rmtree(other / "results")
-    assert [
-        cli("probe", *probe, "--json", "--workspace", other).rows for probe in PROBES
-    ] == figures
+    assert probed(other) == figures
 
 
 def test_a_cut_pull_resumes_to_an_equal_store(workspace, remote, other, monkeypatch):
