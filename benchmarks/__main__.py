@@ -3,7 +3,16 @@
 import subprocess
 import sys
 
-NAMES = ("commands", "fewshot", "transductive", "solvers", "zero_shot", "decoding", "extraction", "stores")
+NAMES = (
+    "commands",
+    "fewshot",
+    "transductive",
+    "solvers",
+    "zero_shot",
+    "decoding",
+    "extraction",
+    "stores",
+)
 
 failed = False
 for name in sys.argv[1:] or NAMES:

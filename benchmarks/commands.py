@@ -28,7 +28,8 @@ def start_up(name, most, floor, *args):
     seconds, _ = process(OOD, *args)
     verdict = "met" if seconds <= most * floor else "MISSED"
     print(
-        f"{name:<46} ood {seconds:7.2f} s  {seconds / floor:.1f}x import numpy; at most {most}x {verdict}"
+        f"{name:<46} ood {seconds:7.2f} s  "
+        f"{seconds / floor:.1f}x import numpy; at most {most}x {verdict}"
     )
 
 

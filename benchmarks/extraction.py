@@ -80,7 +80,8 @@ def measure(case, images, scratch):
         peer,
         loop.__name__.rpartition(".")[2],
         1 if store.precision == "fp32" else target,
-        f"encoder busy {busy:.0%}; cosine median {np.median(agreement):.5f}, lowest {agreement.min():.5f}",
+        f"encoder busy {busy:.0%}; "
+        f"cosine median {np.median(agreement):.5f}, lowest {agreement.min():.5f}",
     )
 
 
