@@ -4,7 +4,7 @@ import re
 
 
 def words(name: str) -> list[str]:
-    """Lower-case words: `ApplyEyeMakeup`, `brush_hair` and `TVShow` are split; `person's` is not."""
+    """Lower-case words: `ApplyEyeMakeup` and `brush_hair` are split, and `person's` is not."""
     spaced = "".join(
         f" {letter}"
         if letter.isupper() and (before.islower() or (before.isalnum() and after.islower()))

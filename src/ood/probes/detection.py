@@ -39,7 +39,7 @@ class Openness:
         self.drawn = (orders < counts[:, None, None]).reshape(-1, strangers)
 
     def f1(self, weights: np.ndarray | None = None) -> np.ndarray:
-        """At each of `levels`. As in scikit-learn, a class neither true nor predicted is left out."""
+        """At each of `levels`, over the classes that are true or predicted, as in scikit-learn."""
         k, shape = self._k, (self._k + self._strangers, self._k + 1)
         table = np.bincount(self._cells, weights, shape[0] * shape[1]).reshape(shape).astype(float)
         sizes = self.drawn @ table[k:]  # by draw and prediction: first the unknown samples

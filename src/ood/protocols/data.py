@@ -171,6 +171,12 @@ class Data:
         selection = {**self.selection, why: int(dropped.sum()), "kept": checksum(keep)}
         return replace(self, keep=keep, selection=selection)
 
+    def part(self, kept: np.ndarray) -> Self:
+        """The samples where `kept` is true. The others serve elsewhere, so are not left out."""
+        moved = {"elsewhere": self.selection.get("elsewhere", 0) + int((~kept).sum())}
+        part = self.without(~kept, "elsewhere")
+        return self if part is self else replace(part, selection=part.selection | moved)
+
     def provenance(self) -> dict[str, Any]:
         """What a result keeps of its store."""
         header = self.store.header
@@ -190,7 +196,7 @@ class Data:
             "samples": int(self.keep.sum()),
             "skipped": header.skipped,
             "absent": header.absent,
-            "excluded": int((~self.keep).sum()),
+            "excluded": int((~self.keep).sum()) - self.selection.get("elsewhere", 0),
             "coverage": 100 * len(self.store) / (header.rows + header.absent),
         }
 

@@ -15,6 +15,7 @@ from ood.protocols.fitting import Trainer, held_out
 
 log = logging.getLogger("ood")
 
+ENOUGH_HELD_OUT = 500  # samples, of which a threshold rejects 25
 Verdicts = tuple[np.ndarray, np.ndarray]  # each sample's score, and its closed-set prediction
 
 
@@ -41,7 +42,8 @@ class Detectors:
         self.test, self.seed, self.y = test, seed, trainer.truth
         self.x = trainer.features[:, 0] if train.store.views == 1 else trainer.features.mean(axis=1)
         self.all = np.arange(len(self.y))
-        self.folds = held_out(train, self.y, seed, "to set a threshold. Add samples")
+        folds = held_out(train, self.y, seed, "to set a threshold. Add samples")
+        self.folds = folds[: 1 + np.searchsorted(np.sum(folds, axis=1).cumsum(), ENOUGH_HELD_OUT)]
         self.expected = np.concatenate([self.y[fold] for fold in self.folds])
         self._logits = cache(self._fit_logits)
 

@@ -60,4 +60,4 @@ def divided(data: Data, names: Sequence[str], seed: int) -> tuple[Data, Data]:
     units, new = data.units, np.isin(labels, names)
     tested = held_out(data, truth, seed, "for testing. Give --train and --test")[0]
     tested |= ~np.isin(units, units[~new])
-    return data.without(tested & ~new, "tested"), data.without(~tested, "trained")
+    return data.part(~tested | new), data.part(tested)

@@ -102,9 +102,9 @@ def _parts(train: Data, test: Data, divisible: bool) -> Iterator[Data]:
             f"{test.title} has one unseen class, {new[0]}, and zero-shot chooses among two or more."
         )
     if old.any():
-        yield replace(test.without(~old, "unseen"), role="ind")
+        yield replace(test.part(old), role="ind")
     if len(new):
-        yield replace(test.without(old, "seen"), role="ood")
+        yield replace(test.part(~old), role="ood")
 
 
 def _warn_of_twins(names: np.ndarray, vectors: np.ndarray, text: Text) -> None:

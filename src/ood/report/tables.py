@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from textwrap import wrap
 from typing import Any
 
+from ood.errors import some
 from ood.results.record import Row
 from ood.results.result import fit_key, percent
 
@@ -14,6 +16,12 @@ _METRICS = {
     "mean_class_accuracy": "class mean",
     "map": "mAP",
     "f1": "F1",
+    "auroc": "AUROC",
+    "aupr": "AUPR",
+    "fpr95": "FPR at 95% TPR",
+    "balanced_accuracy": "balanced accuracy",
+    "open_f1": "open macro-F1",
+    "closed_accuracy": "closed-set accuracy",
     "nmi": "NMI",
     "ari": "ARI",
     "error_consistency": "error consistency",
@@ -35,14 +43,19 @@ def probe_tables(rows: Sequence[Row]) -> list[Table]:
     episodes = _grouped(
         (r for r in rows if "episodes" in r), lambda r: (_set(r), *map(r.get, _EPISODES))
     )
-    trained = _grouped(
-        (r for r in rows if "train" in r), lambda r: (r["train"], r.get("benchmark"))
-    )
+    trained = _grouped((r for r in rows if "train" in r), _training)
     clustered = _grouped(
         (r for r in rows if "clusters" in r), lambda r: (_set(r), r.get("benchmark"))
     )
     tables = [*map(_episodes, episodes), *map(_clusters, clustered)]
-    return tables + [_shift(group) for group in trained]
+    return tables + [(_open_set if "known" in group[0] else _shift)(group) for group in trained]
+
+
+def _training(row: Row) -> tuple[Any, ...]:
+    asked = (
+        str(row.get(key)) for key in ("train", "benchmark", "protocol", "unknown", "text_digest")
+    )
+    return (*asked, "known" in row and (row["known"], _set(row)))
 
 
 def similarity_tables(rows: Sequence[Row]) -> list[Table]:
@@ -123,10 +136,12 @@ def _episodes(rows: list[Row]) -> Table:
     if "imbalance" in first:
         notes.append(f"Queries per class are averages: Dirichlet({first['imbalance']:g}) shares.")
     notes += [
-        f"{row['shots']}-shot: in {row['capped']} episodes a class had too few samples for its share."
+        f"{row['shots']}-shot: in {row['capped']} episodes a class was too small for its share."
         for row in rows
         if row.get("capped")
     ]
+    if any(row.get("ci95_data") is not None for row in rows):
+        notes.append("± covers the draw of episodes, and (±) the choice of samples too.")
     notes += ["Groups are ignored, so support and queries may share one."] * first["ignore_groups"]
     how = f"{first['ways']}-way, {first['episodes']} episodes, seed {first['seed']}"
     title = _join(first.get("benchmark"), _set(first), f"accuracy (%) ± 95% interval, {how}")
@@ -134,9 +149,9 @@ def _episodes(rows: list[Row]) -> Table:
 
 
 def _episode_cell(row: Row, column: Row) -> str:
-    return _figure(row) + (
-        "" if row["queries"] == column["queries"] else f" ({row['queries']} queries)"
-    )
+    wider = "" if row.get("ci95_data") is None else f" (± {row['ci95_data']:.2f})"
+    queries = "" if row["queries"] == column["queries"] else f" ({row['queries']} queries)"
+    return _figure(row) + wider + queries
 
 
 def _clusters(rows: list[Row]) -> Table:
@@ -154,7 +169,6 @@ def _clusters(rows: list[Row]) -> Table:
 def _shift(rows: list[Row]) -> Table:
     """InD, OoD and the drop side by side; or one under the other, where there are many sets."""
     first, sets = rows[0], {_test_set(row): row["role"] for row in rows}
-    title = _join(first.get("benchmark"), f"trained on {first['train']}", "% ± 95% interval")
     drops = [name for name, role in sets.items() if role == "ood" and "ind" in sets.values()]
     wide = len(sets) <= 3
     header = ["model", "classifier", "metric"]
@@ -175,8 +189,50 @@ def _shift(rows: list[Row]) -> Table:
             start += [_drop(cells.get(name, {}))] * (name in drops)
         body.append(start)
     whole = [row for row in rows if "class" not in row]
-    notes = _coverage(whole)
-    for row in whole:
+    notes = [
+        f"{_ROLES[r['role']]} {_set(r)}: {r['samples']:,} samples, {r['candidates']} "
+        f"{'seen' if r['role'] == 'ind' else 'unseen'} classes, "
+        f"chance {100 / r['candidates']:.1f}%."
+        for r in whole
+        if "candidates" in r
+    ]
+    return Table(
+        _trained_title(first), header, body, 3 if wide else 4, _training_notes(whole, notes)
+    )
+
+
+def _open_set(rows: list[Row]) -> Table:
+    first = rows[0]
+    lines = _grouped(rows, lambda r: (r["train_store"], r["store"], _classifier(r), r.get("seed")))
+    header = ["model", "score", *("\n".join(wrap(_metric(row), 13)) for row in lines[0])]
+    body = [
+        [_model(line[0], "train_variant"), _classifier(*line), *map(_figure, line)]
+        for line in lines
+    ]
+    notes = [
+        f"{r['known_samples']:,} known samples of {r['known'].removesuffix(':all')}; "
+        f"{r['unknown_samples']:,} unknown of {_set(r)}, in {r['unknown_classes']} classes; "
+        f"openness {r['openness']:.1f}%."
+        for r in rows
+    ]
+    notes += [
+        f"{r['known']}: {r['known_coverage']:.1f}% coverage."
+        for r in rows
+        if r["known_coverage"] < 100
+    ]
+    notes.append('Unknown samples are the positives. The paper\'s "AUC" is balanced accuracy.')
+    return Table(_trained_title(first), header, body, 2, _training_notes(rows, notes))
+
+
+def _trained_title(row: Row) -> str:
+    without = f" without {some(row['unknown'], 4)}" if "unknown" in row else ""
+    how = (row.get("benchmark"), row.get("protocol"), f"trained on {row['train']}{without}")
+    return _join(*how, row.get("text_encoder"), "% ± 95% interval")
+
+
+def _training_notes(rows: list[Row], notes: list[str]) -> list[str]:
+    notes = notes + _coverage(rows)
+    for row in rows:
         if row["train_coverage"] < 100:
             notes.append(
                 f"{row['train']}: trained on {row['train_samples']:,} samples, "
@@ -186,7 +242,7 @@ def _shift(rows: list[Row]) -> Table:
             notes.append(f"{row['duplicates']:,} copies of test samples were left out of training.")
         if row.get("select") == "test":
             notes.append("C was chosen on each test set, which flatters its figures.")
-    return Table(title, header, body, 3 if wide else 4, _unique(notes))
+    return _unique(notes)
 
 
 def _coverage(rows: Iterable[Row]) -> list[str]:

@@ -18,7 +18,10 @@ from ood.perturbations import expand
 from ood.presets import TRANSFORMS
 from ood.workspace import PathLike, many
 
-ROLES = {"shift": ("train", "ind", "ood"), "clustering": ("sets",), "few-shot": ("sets",)}
+ROLES: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("shift", "open-set", "zero-shot"), ("train", "ind", "ood")),
+    **dict.fromkeys(("clustering", "few-shot"), ("sets",)),
+}
 TRAINING_CLIPS = 10
 _NUMBER = (int, float)
 _SELECTION: dict[str, Any] = {
@@ -41,6 +44,7 @@ _SETTINGS: dict[str, Any] = {
     "queries": int,
     "episodes": int,
     "ignore_groups": bool,
+    "unknown": (str, list),
 }
 _BENCHMARK: dict[str, Any] = {
     **dict.fromkeys(("title", "source", "departs", "task", "transform"), str),
@@ -167,7 +171,7 @@ def _benchmark(name: str, table: Any, folder: Path | None) -> Benchmark:
         raise unknown(f"task of [{name}]", task, ROLES)
     given = {role for roles in ROLES.values() for role in roles if table.get(role)}
     if not given <= set(ROLES[task]) or ROLES[task][0] not in given or given == {"train"}:
-        needs = "`train`, and `ind` or `ood`" if task == "shift" else "`sets`"
+        needs = "`train`, and `ind` or `ood`" if "train" in ROLES[task] else "`sets`"
         raise OodError(f"[{name}] is a {task} benchmark, so it takes {needs}.")
     selections = many(
         [
