@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ood.errors import OodError
 from ood.protocols import tsne
-from ood.protocols.api import _home, _save
+from ood.protocols.api import _home
 from ood.protocols.data import Data
 from ood.protocols.pairing import named_side
 from ood.report.figures.canvas import render
@@ -55,7 +55,7 @@ def plot(
     record = next((r for r in saved_records(shelf.workspace) if r.key == wanted.key), None)
     if record is None:
         record = tsne.evaluate(sets, wanted)
-        _save(shelf.workspace, [record])
+        record.save(shelf.workspace)
     chart = tsne_chart(record)
     path = path or Path(f"{slug(*chart.name)}.png")
     format = path.suffix[1:].lower()

@@ -46,3 +46,8 @@ def perturbed(records, perturbations):
                 for row in copy.rows
             ]
             copy.save(Workspace.at())
+
+
+def open_set(unknown, classifier="mahalanobis"):
+    options = {"open_set": True, "unknown": unknown, "classifier": classifier}
+    return ood.probe(train="d:train", test="d:test", **options)

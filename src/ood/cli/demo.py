@@ -12,7 +12,7 @@ from ood.cli.output import print_tables, show
 log = logging.getLogger("ood")
 
 MODELS = ["dino-small", "mobilenetv3_small_100", "resnet18"]
-_PER_CLASS = {"train": 30, "test": 20}
+_PER_CLASS = {"train": 25, "test": 15}
 _BENCHMARK = """\
 [digits-shift]
 title = "Handwritten digits against the same test digits, slanted"

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ood.digests import file_checksum, fingerprint
-from ood.errors import OodError
+from ood.errors import OodError, some
 from ood.progress import progress
 from ood.report import exports
 from ood.report.current import current_records
@@ -165,9 +165,7 @@ def _html(findings: Findings, sections: dict[str, list[dict[str, Any]]]) -> str:
     )
     latest = max(record.created for record in findings.records)[:10]
     summary = (
-        f"From {len(findings.records):,} saved results, the latest of {latest}, "
-        f"by ood {version('ood-probes')}."
+        f"{len(findings.records):,} results of {some(findings.looks, 20) or 'imported models'}. "
+        f"The latest is from {latest}. Written by ood {version('ood-probes')}."
     )
-    return environment.get_template(PAGE).render(
-        summary=summary, looks=findings.looks, sections=sections, spans=spans
-    )
+    return environment.get_template(PAGE).render(summary=summary, sections=sections, spans=spans)

@@ -80,7 +80,11 @@ def as_latex(sheet: Sheet, label: str) -> str:
             start += width
         head.append(" & ".join(cells) + r" \\" + rules)
     marked = _marked(sheet, _latex_cell, {"best": r"\textbf{{{}}}", "tied": r"\textit{{{}}}"})
-    body = [" & ".join(line) + r" \\" for line in marked]
+    blocks = sheet.blocks
+    body = [
+        "\\midrule\n" * (n in blocks and n % _LINES_ON_A_PAGE > 0) + " & ".join(line) + r" \\"
+        for n, line in enumerate(marked)
+    ]
     lines = []
     for start in range(0, len(body), _LINES_ON_A_PAGE):
         end = start + _LINES_ON_A_PAGE
@@ -120,8 +124,8 @@ def latex(text: str) -> str:
 
 def _letter(sign: str) -> str:
     """pdfLaTeX's default fonts stop at most other characters, so there their code is shown."""
-    base, *accents = unicodedata.normalize("NFD", sign)
-    if sign in _LETTERS or (base.isascii() and "".join(accents) in _ACCENTS and ord(sign) < 0x180):
+    parts = unicodedata.normalize("NFD", sign)
+    if sign in _LETTERS or (parts[0].isascii() and parts[1:] in _ACCENTS and ord(sign) < 0x180):
         return sign
     return rf"\ifdefined\Umathcode {sign}\else(U+{ord(sign):04X})\fi{{}}"
 

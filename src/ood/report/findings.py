@@ -1,6 +1,5 @@
 """Results as a report sees them: one row for each figure, averaged over seeds."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean, stdev
@@ -28,10 +27,10 @@ class Findings:
         self.records = list(records)
         probed = [record for record in self.records if record.protocol != "imported"]
         entrants = _entrants(probed)
-        self.looks = looks(sorted({name for name, _ in entrants}, key=_naturally))
+        self.looks = looks(sorted({name for name, _ in entrants}))
         self._by_key = {record.key[:_FILE_KEY]: record for record in probed}
         ranks = ranking(probed)
-        entrants.sort(key=lambda one: (_order(one[1][0]), _naturally(one[0])))
+        entrants.sort(key=lambda one: (_order(one[1][0]), one[0]))
         self.rows = [
             row
             for name, runs in entrants
@@ -47,8 +46,9 @@ class Findings:
 
     def notes(self, rows: Iterable[Row]) -> list[str]:
         """What `ood probe` says of gaps and leaks under these figures."""
-        own = [row for record in self.behind(rows) for row in record.rows if "class" not in row]
-        return [note for table in probe_tables(own) for note in table.notes if "±" not in note]
+        own = ([row for row in one.rows if "class" not in row] for one in self.behind(rows))
+        tables = (table for whole in own for table in probe_tables(whole))
+        return [note for table in tables for note in table.notes if not note.startswith("±")]
 
 
 def _entrants(records: Sequence[Record]) -> list[tuple[str, list[Record]]]:
@@ -61,8 +61,10 @@ def _entrants(records: Sequence[Record]) -> list[tuple[str, list[Record]]]:
     names: dict[str, str] = defaultdict(str)
     for stores, name, _ in found:
         names[stores] = max(name, names[stores], key=len)
-    for alike in _grouped(found, lambda one: (names[one[0]], *_data(one[2][0]))):  # type: ignore
-        namesakes = {stores: runs[0] for stores, _, runs in alike}
+    met: dict[Any, dict[str, Record]] = defaultdict(dict)
+    for stores, _, runs in found:
+        met[names[stores], _data(runs[0])][stores] = runs[0]
+    for namesakes in met.values():
         if len(namesakes) > 1:  # they never met in one contest
             for stores, record in namesakes.items():
                 names[stores] += f" (store={record.stores['test']['revision'][:8]})"
@@ -102,7 +104,7 @@ def _data(record: Record) -> tuple[str, ...]:
 def _order(record: Record) -> tuple[Any, ...]:
     *asked, test = _data(record)
     role, shots = record.settings.get("role", ""), record.settings.get("shots", 0)
-    return *asked, _probe(record), role, _naturally(test), shots
+    return *asked, _probe(record), role, test, shots
 
 
 def _probe(record: Record) -> str:
@@ -113,9 +115,3 @@ def _probe(record: Record) -> str:
     words += ["(transductive)"] * bool(record.rows[0].get("transductive"))
     words += [f"#{settings['estimator'][:4]}"] if "estimator" in settings else []
     return " ".join(words)
-
-
-def _naturally(name: str) -> tuple[Any, ...]:
-    """Sorts resnet18 before resnet101."""
-    parts = re.split(r"([0-9]+)", name.casefold())
-    return tuple(int(part) if n % 2 else part for n, part in enumerate(parts)), name

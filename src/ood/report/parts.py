@@ -18,6 +18,13 @@ class Sheet:
     marks: dict[tuple[int, int], str] = field(default_factory=dict)  # by line and column
     folded: bool = False  # the page shows only its title until it is clicked
 
+    @property
+    def blocks(self) -> set[int]:
+        """The lines with a rule above: where the first column moves on, having repeated itself."""
+        firsts = [line[0] for line in self.table.body]
+        starts = {n for n in range(1, len(firsts)) if firsts[n] != firsts[n - 1]}
+        return starts if 2 * len(starts) < len(firsts) else set()
+
 
 @dataclass
 class Chart:

@@ -51,7 +51,8 @@ def pivot(
         while column(row) in grid.setdefault((start, repeat), {}):
             repeat += 1
         grid[start, repeat][column(row)] = row
-    body, marks = [], {}
+    body: list[list[str]] = []
+    marks = {}
     for (start, _), found in grid.items():
         texts = list(start)
         for one in map(found.get, columns):

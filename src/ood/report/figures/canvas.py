@@ -6,12 +6,13 @@ name makes a figure larger and is never clipped.
 
 import io
 import logging
-import textwrap
+import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -59,7 +60,7 @@ def render(
     with mpl.rc_context(), warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "Glyph")
         mpl.rcdefaults()
-        mpl.rcParams.update({**_STYLE, "font.family": family})  # type: ignore[arg-type]
+        mpl.rcParams.update({**_STYLE, "font.family": family})  # type: ignore[dict-item]
         figure = draw(**data)
         page = figure.get_tightbbox().padded(0.06)
         for format in formats:
@@ -107,17 +108,18 @@ def label_edges(found: Sequence[Axes], columns: int, x: str | Sequence[str], y: 
 
 def legend(figure: Figure, entries: Sequence[tuple[str, dict[str, Any]]]) -> None:
     """Below everything, in as many columns as fit. Each entry is a name and its line's style."""
-    drawn = figure.get_tightbbox()
+    drawn, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
     names = [wrapped(name, 3) for name, _ in entries]
-    widest = _CHARACTER * max(len(line) for name in names for line in name.split("\n")) + 0.5
-    most = max(1, int(max(drawn.width, 5.2 if len(names) > 6 else 0) / widest))
+    widths = np.array([_CHARACTER * max(map(len, name.split("\n"))) + 0.4 for name in names])
+    room = max(drawn.width, 5.5 if len(names) > 6 else 4)
+    counts = {-(-len(names) // rows) for rows in range(1, len(names) + 1)}
+    fit = (n for n in counts if sum(map(max, np.array_split(widths, n))) <= room)
     made = figure.legend(
         [Line2D([], [], **style) for _, style in entries],
         ["-"] * len(names),  # set below, since matplotlib hides a label that starts with "_"
         loc="upper center",
-        bbox_to_anchor=((drawn.x0 + drawn.x1) / 2, drawn.y0 - 0.02),
-        bbox_transform=figure.dpi_scale_trans,
-        ncols=-(-len(names) // -(-len(names) // most)),
+        bbox_to_anchor=((drawn.x0 + drawn.x1) / 2 / width, (drawn.y0 - 0.02) / height),
+        ncols=max(fit, default=1),
         handlelength=2.6 if any(style.get("linestyle") != "" for _, style in entries) else 1,
         columnspacing=1.4,
         handletextpad=0.5,
@@ -137,5 +139,8 @@ def plain(text: str) -> str:
 
 
 def wrapped(text: str, inches: float) -> str:
-    width = max(8, int(inches / _CHARACTER))
-    return "\n".join(textwrap.fill(plain(line), width) for line in text.split("\n"))
+    """Lines break after a space or punctuation where they can."""
+    most = max(8, int(inches / _CHARACTER))
+    piece = re.compile(rf".{{1,{most}}}$|.{{{most // 3},{most}}}[ ,:/_.-]|.{{{most}}}")
+    lines = (line for part in text.split("\n") for line in piece.findall(plain(part)))
+    return "\n".join(line.strip() for line in lines)

@@ -27,7 +27,8 @@ def heat_map(
     if centred:
         low, high = -max(-low, high), max(-low, high)
     slack = 10.0**-decimals * (low == high)
-    scale = ScalarMappable(Normalize(low - slack, high + slack), "RdBu" if centred else "cividis")
+    norm = Normalize(low - slack, high + slack)
+    scale = ScalarMappable(norm, "RdBu" if centred else "cividis")
     digits = max(len(f"{value:.{decimals}f}") for value in (low, high))
     cell = (max(0.075 * digits + 0.07, min(0.7, 1.7 / len(columns))), 0.34 - 0.1 * (len(rows) > 5))
     size = (cell[0] * len(columns), cell[1] * len(rows))
@@ -40,7 +41,7 @@ def heat_map(
         axes.pcolormesh(
             np.ma.masked_invalid(matrix),
             cmap=scale.get_cmap(),
-            norm=scale.norm,
+            norm=norm,
             edgecolors="white",
             linewidth=0.5,
         )
@@ -68,5 +69,5 @@ def heat_map(
     width, height = figure.get_size_inches()
     tall = float(np.clip(size[1], 1.1, 2.4))
     bar = figure.add_axes((1 + 0.22 / width, 1 - tall / height, 0.1 / width, tall / height))
-    figure.colorbar(scale, bar, label=label).outline.set_visible(False)  # type: ignore[operator]
+    figure.colorbar(scale, bar, label=label).outline.set_visible(False)
     return figure

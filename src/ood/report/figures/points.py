@@ -28,7 +28,7 @@ def shift(points: dict[str, dict[str, Point]], looks: dict[str, Look], x: str, y
     for title, panel in points.items():
         inside, outside = np.array([point[:2] for point in panel.values()]).T
         fit = np.polyfit(inside, outside, 1) if len(panel) > 2 and np.ptp(inside) > 1e-9 else None
-        titles.append(title if fit is None else f"{title}\nslope {fit[0]:z.2f}")
+        titles.append(title if fit is None else f"{title}, slope {fit[0]:z.2f}")
         fits.append(fit)
     columns = 2 if len(points) in (2, 4) else 3
     side = 3.2 if len(points) == 1 else 5.7 / columns

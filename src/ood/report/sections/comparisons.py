@@ -9,7 +9,7 @@ from ood.report.figures.grids import heat_map
 from ood.report.findings import Findings
 from ood.report.parts import Chart, Part, Sheet
 from ood.report.scores import scores
-from ood.report.sections.shift import experiments, subject
+from ood.report.sections.shift import described, experiments, subject
 from ood.report.similarity import similarities
 from ood.report.summaries import adjusted, overview
 from ood.report.tables import Table, _grouped, _join, _set, _test_set, _unique, similarity_tables
@@ -38,8 +38,8 @@ def summary(findings: Findings) -> Iterator[Part]:
     if len({row["model_a"] for row in rows}) > 1:
         yield Chart(
             ["overview"],
-            "Each OoD score divided by the best of its experiment, and averaged within each kind "
-            "of shift. 1 means best in every experiment.",
+            "Each score, InD ones aside, divided by the best of its experiment and averaged within "
+            "a kind of shift, a benchmark or a dataset. 1 means best in every experiment.",
             heat_map,
             matrix(rows, "model_a", "dataset") | {"label": "share of the best", "decimals": 2},
         )
@@ -59,7 +59,7 @@ def similarity(findings: Findings) -> Iterator[Part]:
         seed = seeds.most_common(1)[0][0]
         records = [record for record in records if record.settings.get("seed") == seed]
         alike = [row for row in similarities(records + imported) if "train" in row]
-        title = _join(*subject(rows[0]), f"seed {seed}" * (len(seeds) > 1))
+        title = _join(described(rows[0]), f"seed {seed}" * (len(seeds) > 1))
         for measure in _grouped(alike, lambda row: row["metric"]):
             name, shown = (
                 [measure[0]["metric"], *subject(rows[0])],
@@ -78,7 +78,8 @@ def representations(findings: Findings) -> Iterator[Part]:
         if linear := [row for row in alike if row["metric"] == "cka" and row["value"] is not None]:
             caption = f"Linear CKA between the encoders' features of {name[1]}."
             yield Chart(name, caption, heat_map, _triangles(linear, "CKA (%)", 0))
-        yield from sheets(name, alike, folded=True)
+        for measure in _grouped(alike, lambda row: row["metric"]):
+            yield from sheets([measure[0]["metric"], name[1]], measure, folded=True)
 
 
 def _triangles(rows: list[Row], label: str, decimals: int) -> dict[str, Any]:

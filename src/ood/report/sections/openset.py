@@ -8,22 +8,14 @@ from ood.report.figures.curves import Line, curves
 from ood.report.findings import Findings
 from ood.report.parts import Chart, Part
 from ood.report.pivot import SAMPLE_INTERVAL, model, pivot
-from ood.report.tables import _grouped, _join, _set
+from ood.report.tables import _grouped, _join, _metric, _set, _training
 from ood.results.record import Record, Row
 
-_METRICS = {
-    "auroc": "AUROC",
-    "aupr": "AUPR",
-    "fpr95": "FPR at\n95% TPR",
-    "balanced_accuracy": "balanced\naccuracy",
-    "open_f1": "open\nmacro-F1",
-    "closed_accuracy": "closed-set\naccuracy",
-}
 _MOST_POINTS = 400
 
 
 def detection(findings: Findings) -> Iterator[Part]:
-    for rows in _grouped(findings.of("open-set"), _question):
+    for rows in _grouped(findings.of("open-set"), _training):
         first = rows[0]
         unknown = f"{first['unknown_classes']} unknown classes of {_set(first)}"
         title = _join(first.get("benchmark"), f"trained on {first['train']}", unknown)
@@ -49,15 +41,11 @@ def detection(findings: Findings) -> Iterator[Part]:
             f"{title} (%)",
             rows,
             {"score": lambda row: row["probe"], "encoder": model},
-            lambda row: _METRICS.get(row["metric"]) or row["metric"],
+            lambda row: _metric(row),
             [SAMPLE_INTERVAL, "Lower is better only for the FPR.", *findings.notes(rows)],
         )
         sheet.folded = False
         yield sheet
-
-
-def _question(row: Row) -> str:
-    return str([_set(row), *map(row.get, ("benchmark", "train", "known", "unknown"))])
 
 
 def _lines(findings: Findings, rows: list[Row], line: Callable[[Record], Line]) -> Row:

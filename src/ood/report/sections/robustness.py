@@ -12,14 +12,14 @@ from ood.report.tables import _grouped, _join, _metric, _set
 from ood.results.record import Row
 
 _SETTINGS = (
-    *("protocol", "benchmark", "train", "probe", "metric", "restarts"),
+    *("protocol", "benchmark", "train", "classifier", "probe", "metric", "restarts"),
     *("ways", "shots", "queries", "episodes", "ignore_groups", "imbalance"),
 )
 
 
 def perturbations(findings: Findings) -> Iterator[Part]:
     headlines = (row for row in findings.rows if row["headline"])
-    for rows in _grouped(headlines, lambda row: (_clean_set(row), *map(row.get, _SETTINGS))):
+    for rows in _grouped(headlines, _curve):
         clean = [row | {"level": 0} for row in rows if "perturbation" not in row]
         levels = [_levelled(row) for row in rows if "perturbation" in row]
         levels.sort(key=lambda row: (row["kind"], row["level"]))
@@ -29,8 +29,12 @@ def perturbations(findings: Findings) -> Iterator[Part]:
             yield from _parts(findings, both, "severity", {0: "clean"})
         if sizes := [row for row in levels if row["kind"] == "resolution"]:
             yield from _parts(findings, sizes, "resolution", {})
-    for rows in _grouped(resolution_robustness(findings.records), _clean_set):
+    for rows in _grouped(resolution_robustness(findings.records), _curve):
         yield from sheets(["resolution-robustness", _clean_set(rows[0])], rows)
+
+
+def _curve(row: Row) -> str:
+    return str([_clean_set(row), *map(row.get, _SETTINGS)])
 
 
 def _clean_set(row: Row) -> str:

@@ -1,17 +1,18 @@
 """In distribution against out of it: overall, and class by class."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from statistics import fmean
 
+from ood.errors import some
 from ood.report.figures.points import Point, class_clouds, class_drops, shift
 from ood.report.findings import Findings
 from ood.report.parts import Chart, Part
 from ood.report.pivot import SAMPLE_INTERVAL, model, pivot
-from ood.report.tables import _grouped, _join, _metric, _set, _test_set, _unique
+from ood.report.tables import _grouped, _join, _metric, _set, _test_set, _training, _unique
 from ood.results.record import Row
 from ood.results.result import percent
 
-_SETTING = ("probe", "benchmark", "train", "unknown", "text_encoder")
 _MOST_PERTURBED = 3  # more than these are left to the curves
 _MOST_CLASSES = 60
 _MOST_PANELS = 12
@@ -20,7 +21,7 @@ _MOST_PANELS = 12
 def experiments(findings: Findings) -> Iterator[list[Row]]:
     """The rows of each probe and training set."""
     trained = (row for row in findings.rows if row["protocol"] in ("train-test", "zero-shot"))
-    for rows in _grouped(trained, lambda row: str([*map(row.get, _SETTING)])):
+    for rows in _grouped(trained, lambda row: (row["probe"], _training(row))):
         if len({_set(row) for row in rows if "perturbation" in row}) > _MOST_PERTURBED:
             rows = [row for row in rows if "perturbation" not in row]
         if rows:
@@ -29,6 +30,13 @@ def experiments(findings: Findings) -> Iterator[list[Row]]:
 
 def subject(row: Row) -> tuple[str, str]:
     return row.get("benchmark") or row["train"], row["probe"]
+
+
+def described(row: Row) -> str:
+    how = f"{row['probe']} trained on {row['train']}"
+    how += f" without {some(row['unknown'], 4)}" if "unknown" in row else ""
+    zero_shot = f"zero-shot with {row['text_encoder']}" if "text_encoder" in row else ""
+    return _join(row.get("benchmark"), zero_shot, how)
 
 
 def pairs(rows: list[Row]) -> list[list[tuple[Row, Row]]]:
@@ -57,7 +65,7 @@ def overall(findings: Findings) -> Iterator[Part]:
             for inside, outside in one
         ]
         first = whole[0]
-        title = _join(first.get("benchmark"), first["probe"], f"trained on {first['train']}")
+        title = described(first)
         notes = [SAMPLE_INTERVAL, *findings.notes(whole)]
         main = [row for one in _grouped(headlines + drops, _test_set) for row in one]
         more = ["A drop is InD minus OoD."] * bool(drops)
@@ -71,8 +79,10 @@ def overall(findings: Findings) -> Iterator[Part]:
             sheets[-1].folded = True
         for one in pairs(headlines):
             outside = one[0][1]
-            panel = f"{_join(*subject(first), _metric(outside))}\n{_set(outside)}"
-            points[panel + " (2)" * (panel in points)] = {
+            panel = f"{subject(first)[0]} → {_set(outside)}\n{first['probe']}, {_metric(outside)}"
+            while panel in points:
+                panel += "'"
+            points[panel] = {
                 b["model"]: Point(a["value"], b["value"], a["ci95"], b["ci95"]) for a, b in one
             }
     for start in range(0, len(points), _MOST_PANELS):
@@ -97,16 +107,15 @@ def by_class(findings: Findings) -> Iterator[Part]:
         for matched in pairs([row for row in rows if "class" in row]):
             first = matched[0][1]
             name = [*subject(first), _set(first)]
-            title = f"{_join(*subject(first))}, {_set(matched[0][0])} against {_set(first)}"
-            encoders = {
-                one[0][1]["model"]: [(a["value"], b["value"]) for a, b in one]
-                for one in _grouped(matched, lambda pair: pair[1]["model"])  # type: ignore
-            }
+            title = f"{described(first)}, {_set(matched[0][0])} against {_set(first)}"
+            encoders = defaultdict(list)
+            for inside, outside in matched:
+                encoders[outside["model"]].append((inside["value"], outside["value"]))
             yield Chart(
                 ["classes", *name],
                 f"{title}. Each point is a class; those below the diagonal lose accuracy.",
                 class_clouds,
-                {"classes": encoders, "looks": findings.looks},
+                {"classes": dict(encoders), "looks": findings.looks},
             )
             yield _drops(["class-drops", *name], title, matched, len(encoders))
             both = [pair[side] for pair in matched for side in (0, 1)]
