@@ -152,6 +152,13 @@ def test_openness_curve():
     assert round(100 * paper.levels[-1], 2) == 7.48
 
 
+def test_rejecting_nothing_leaves_balanced_accuracy_as_unsure_as_its_few_unknowns():
+    labels = np.repeat([0, 1, 2, 3], [300, 300, 300, 5])
+    predictions = np.where(np.arange(905) < 20, 3, 0)
+    found = figures(np.arange(905.0), labels, predictions, np.arange(905))
+    assert found["balanced_accuracy"][1] > 20
+
+
 def test_intervals_resample_groups():
     alone, copied = figures(*trial(0, 120)), figures(*trial(0, 120, each=5))
     assert_allclose(list(alone.values()), list(copied.values()))

@@ -101,7 +101,7 @@ def _own_vectors(given: Mapping[str, Any], names: Sequence[str]) -> np.ndarray:
     try:
         vectors = np.array([given[name] for name in names], np.float32)
     except (TypeError, ValueError):
-        vectors = np.empty(0)
+        vectors = np.empty(0, np.float32)
     if vectors.ndim != 2 or not vectors.size or not np.isfinite(vectors).all():
         raise OodError("text_encoder must give every class a finite vector of the same length.")
     return vectors

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ood.probes.intervals import half_width
-from ood.probes.metrics import RESAMPLES, Estimate
+from ood.probes.metrics import RESAMPLES, Estimate, single_label
 
 DRAWS = 10
 MOST_POINTS = 50  # on the openness curve
@@ -81,12 +81,17 @@ def figures(
     sizes = min(
         (np.unique(groups[side], return_counts=True)[1] for side in (unknown, ~unknown)), key=len
     )
-    return {
+    found = {
         name: (100 * float(value), 100 * half_width(value, variance, sizes))
         for (name, value), variance in zip(
             values.items(), np.var(trials, axis=0, ddof=1), strict=True
         )
     }
+    # A side that is all right or all wrong shows no spread in resamples, but is no surer for that.
+    sides = (single_label(None, rejected[s], unknown[s], groups[s]) for s in (unknown, ~unknown))
+    least = np.hypot(*(side["accuracy"][1] for side in sides)) / 2
+    value, width = found["balanced_accuracy"]
+    return found | {"balanced_accuracy": (value, float(np.maximum(width, least)))}
 
 
 def _resamples(unknown: np.ndarray, groups: np.ndarray, seed: int) -> Iterator[np.ndarray]:

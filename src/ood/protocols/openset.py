@@ -127,6 +127,7 @@ def _record(
         "unknown_classes": int(codes.max()) + 1 - k,
         "openness": 100 * float(curve.levels[-1]),
         "threshold": found.threshold,
+        "known_rejected": 100 * float(rejected[~unknown].mean()),
     }
     rows = [
         trial.test.row(settings["classifier"], *figure, **columns) for figure in figures.items()

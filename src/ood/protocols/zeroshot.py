@@ -68,8 +68,13 @@ def evaluate(
     log.info("%s: mapping the names of %d classes to features.", train.title, len(classes))
     problem = (train.read(), encode(train.labels, classes), vectors[encode(classes, names)])
     model, steps, held_out = fit_text_map(*problem, seed)
-    settings = {"classifier": name, "text_encoder": text.name, "text_digest": text.identity}
-    settings |= {"seed": int(seed), **({"unknown": list(unknown)} if unknown else {}), **context}
+    settings = {
+        "classifier": name,
+        "text_encoder": text.name,
+        "text_digest": text.identity,
+        **context,
+    }
+    settings |= {"seed": int(seed), **({"unknown": list(unknown)} if unknown else {})}
     found = {"protocol": "zero-shot", "steps": steps, "temperature": model.temperature}
     records = []
     for test in tests:

@@ -220,7 +220,13 @@ def _open_set(rows: list[Row]) -> Table:
         for r in rows
         if r["known_coverage"] < 100
     ]
-    notes.append('Unknown samples are the positives. The paper\'s "AUC" is balanced accuracy.')
+    notes += [
+        f"{_model(r, 'train_variant')}, {_classifier(r)}: the threshold, meant to reject 5% of "
+        f"known samples, rejects {r['known_rejected']:.0f}%."
+        for r in rows
+        if r.get("known_rejected", 0) > 20
+    ]
+    notes.append('Unknown samples are the positives. Sarkar et al. call balanced accuracy "AUC".')
     return Table(_trained_title(first), header, body, 2, _training_notes(rows, notes))
 
 
