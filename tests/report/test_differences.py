@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 import ood
 from ood.report.current import current_records
@@ -73,6 +73,17 @@ def test_multi_label_results_are_compared_by_map(tmp_path):
     assert row["value"] == pytest.approx(gap(slice(None)))
     draws = np.random.default_rng(0).integers(60, size=(60, 60, 1)) * 3 + np.arange(3)
     assert row["ci95"] == pytest.approx(2 * np.std([gap(at.ravel()) for at in draws]), rel=0.3)
+
+
+def test_open_set_results_are_compared_by_auroc(tmp_path):
+    add(tmp_path, ("train", "test"))
+    records = trained("energy", open_set=True, unknown="class5")
+    a, b = (records[model].arrays for model in ("good", "poor"))
+    areas = [roc_auc_score(arrays["unknown"], arrays["scores"]) for arrays in (a, b)]
+    row = gaps()[0]
+    assert row["metric"] == "auroc_difference"
+    assert row["value"] == pytest.approx(100 * (areas[0] - areas[1]))
+    assert "paired differences in AUROC" in cli("compare").out
 
 
 def test_more_episodes_do_not_tell_equally_good_encoders_apart(tmp_path):

@@ -143,5 +143,12 @@ def test_a_faulty_table_is_refused_with_its_cause(tmp_path, text, words):
     assert (run.status, words in run.err) == (1, True), run.err
 
 
+def test_a_line_that_meets_no_rival_is_named(tmp_path):
+    text = "model,dataset,ind,value\na,far,90,50\nb,far,80,40\nc,fra,70,30\nd,far,,20"
+    notes = cli("compare", "--scores", table(tmp_path, text)).err.splitlines()
+    assert "d on 'far'" in notes[0]
+    assert "c on 'fra'" in notes[1]
+
+
 def test_a_misspelt_statistic_gets_a_suggestion():
     assert "Did you mean 'overview'" in cli("compare", "--statistic", "overveiw").err

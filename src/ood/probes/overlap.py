@@ -29,7 +29,7 @@ class Overlap:
         # The groups of each class. A group that spans classes counts in each of them.
         label = np.zeros(len(codes), np.intp)
         label[arrays["query"].ravel()], label[support.ravel()] = self.truth, taught
-        pairs = np.unique(codes * classes + label, return_counts=True)[0]
+        pairs = np.unique_counts(codes * classes + label).values  # `unique` alone imports numpy.ma
         pair_group, pair_class = np.divmod(pairs, classes)
         members = np.bincount(pair_class, minlength=classes)
 
@@ -58,7 +58,7 @@ class Overlap:
         # Centring on a class's mean takes more from the square of a sum than from its terms'.
         times, of = np.bincount(self.support_group, minlength=groups), of_group(met)
         self.centring = np.clip((of - times) / np.maximum(of - 1, 1), 0, 1)
-        self.freedom = max(1, min(groups - 1, len(pairs) - np.count_nonzero(members)))
+        self.freedom = max(1, min(groups - 1, len(pairs) - int(np.count_nonzero(members))))
 
     def mean(self, outcomes: np.ndarray) -> Mean:
         """`outcomes` (episodes, queries) is 1 where right, or one model's less another's."""

@@ -47,7 +47,7 @@ def comparison_tables(rows: Sequence[Row]) -> list[Table]:
 
 
 def _differences(rows: list[Row]) -> Table:
-    first, figures = rows[0], {}
+    first, figures = rows[0], dict[str, float]()
     for row in rows:
         figures.setdefault(row["model_a"], row["value_a"])
         figures.setdefault(row["model_b"], row["value_b"])
@@ -68,13 +68,14 @@ def _differences(rows: list[Row]) -> Table:
             row["model_b"],
             _number(row["value_a"]),
             _number(row["value_b"]),
-            f"{row['value']:+.2f}" + (f" ± {row['ci95']:.2f}" if row["ci95"] else ""),
+            f"{row['value']:+z.2f}" + (f" ± {row['ci95']:.2f}" if row["ci95"] else ""),
             *(_p(row[key]) for key in ("p", "p_holm")),
             "untested" if row["p"] is None else "yes" if row["distinct"] else "no",
         ]
         for row in rows
     ]
-    metric = first["metric"].removesuffix("_difference").replace("map", "mAP")
+    metric = first["metric"].removesuffix("_difference")
+    metric = {"map": "mAP", "auroc": "AUROC"}.get(metric, metric)
     title = _join(*_question(first), f"paired differences in {metric} (%) ± 95% interval")
     header = ["model a", "model b", "a", "b", "a - b", "p", "Holm p", "told apart"]
     return Table(title, header, body, 2, notes)
@@ -83,7 +84,7 @@ def _differences(rows: list[Row]) -> Table:
 def _adjusted(rows: list[Row]) -> Table:
     first = rows[0]
     title = _join(first["dataset"], first["classifier"], "adjusted OoD difference, row over column")
-    table = _matrix(title, rows, lambda row: f"{row['value']:+.2f}")
+    table = _matrix(title, rows, lambda row: f"{row['value']:+z.2f}")
     table.notes = [
         f"Above 0, the row is the more robust. Slope {first['slope']:.2f}, from {first['models']} "
         f"models (fitted {first['fitted_slope']:.2f}, kept within 0 to 1).",
@@ -119,9 +120,13 @@ def _capability(rows: list[Row]) -> Table:
         {**one, "z": z["value"], "task": f"{one['dataset']}\n{one['models']} models"}
         for one, z in zip(rows[::2], rows[1::2], strict=True)
     ]
-    title = "Capability of classifiers in points above their mean (z-score)"
+    title = f"Capability of {', '.join(rows[0]['classifiers'])}: points above their mean (z-score)"
     return _pivot(
-        title, lines, "task", lambda row: f"{row['value']:+.2f} ({_number(row['z'])})", "classifier"
+        title,
+        lines,
+        "task",
+        lambda row: f"{row['value']:+z.2f} ({_number(row['z'])})",
+        "classifier",
     )
 
 
@@ -192,7 +197,7 @@ def _matrix(title: str, rows: list[Row], cell: Callable[[Row], str]) -> Table:
 
 
 def _number(value: Any, digits: int = 2) -> str:
-    return "undefined" if value is None else f"{value:.{digits}f}"
+    return "undefined" if value is None else f"{value:z.{digits}f}"
 
 
 def _p(value: float | None) -> str:

@@ -12,7 +12,7 @@ Decisions = tuple[np.ndarray, np.ndarray, np.ndarray]  # of one model, of the ot
 def require_same_episodes(a: Record, b: Record) -> None:
     _require_ids(a, b)
     ours, theirs = a.arrays, b.arrays
-    same = np.array_equal(np.sort(ours["ids"]), np.sort(theirs["ids"]))
+    same = _alike("ids", a, b) or np.array_equal(np.sort(ours["ids"]), np.sort(theirs["ids"]))
     places = positions(b, ours["ids"]) if same else None
     for key in ("support", "query"):
         if places is None or not np.array_equal(places[ours[key]], theirs[key]):
@@ -34,6 +34,8 @@ def shared_samples(a: Record, b: Record, first: Record) -> tuple[np.ndarray, Rec
     """The ids in both, and the record that has their truth: `first`, if both are imported."""
     _require_ids(a, b)
     judge = next((record for record in (a, b, first) if "truth" in record.arrays), a)
+    if _alike("ids", a, b, judge):
+        return a.arrays["ids"], judge
     ids = np.intersect1d(np.intersect1d(a.arrays["ids"], b.arrays["ids"]), judge.arrays["ids"])
     if not len(ids):
         examples = [f"{record.arrays['ids'][0].item()!r}" for record in (a, b)]
@@ -42,6 +44,9 @@ def shared_samples(a: Record, b: Record, first: Record) -> tuple[np.ndarray, Rec
 
 
 def by_sample(a: Record, b: Record, ids: np.ndarray, judge: Record) -> Decisions:
+    probed = "imported" not in (a.protocol, b.protocol) and a.arrays["predictions"].ndim == 1
+    if probed and all(_alike(key, a, b) for key in ("ids", "classes", "truth")):
+        return a.arrays["predictions"], b.arrays["predictions"], a.arrays["truth"]
     ours, theirs = (_named(record, "predictions", ids, judge) for record in (a, b))
     truth = _named(judge, "truth", ids, judge) if "truth" in judge.arrays else ours
     if "truth" in b.arrays and not np.array_equal(truth, _named(b, "truth", ids, judge)):
@@ -51,8 +56,15 @@ def by_sample(a: Record, b: Record, ids: np.ndarray, judge: Record) -> Decisions
 
 
 def positions(record: Record, ids: np.ndarray) -> np.ndarray:
+    if np.array_equal(record.arrays["ids"], ids):
+        return np.arange(len(ids))
     order = np.argsort(record.arrays["ids"], kind="stable")
     return order[np.searchsorted(record.arrays["ids"], ids, sorter=order)]
+
+
+def _alike(key: str, first: Record, *others: Record) -> bool:
+    """As is usual, and spares the sorting of names."""
+    return all(np.array_equal(first.arrays[key], other.arrays[key]) for other in others)
 
 
 def _require_ids(*records: Record) -> None:

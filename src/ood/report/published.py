@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from math import sqrt
 from pathlib import Path
+from unicodedata import normalize
 
 from ood.datasets.tables import Row, column_key, read_table
 from ood.errors import OodError
@@ -10,6 +11,8 @@ from ood.errors import OodError
 SPEED = "episodes_per_second"
 _TASK = ("dataset", "shift", "benchmark")
 _VALUE = ("value", "ood", "acc", "accuracy", "auc", "score", SPEED)
+_SPREAD = ("pm", "ood_pm", "auc_pm")
+_PERCENT = {column_key(name) for name in (*_VALUE, *_SPREAD, "ind")}
 _TRIALS = 3  # behind each ± of the video paper
 _SPELLINGS = {"isic": "isic2018", "top1": "accuracy", "finetuned": "finetune"}
 _SPELLINGS |= {f"zeroshot{name}": f"zeroshotk400{name}" for name in ("ucf", "hmdb", "rareact")}
@@ -59,12 +62,9 @@ def read_scores(path: Path) -> list[tuple[Score, Row]]:
     """The scores of a table, each with its line. A line without a figure is passed over."""
     found = []
     for row in read_table(path, (_TASK, _VALUE)):
-        row = replace(
-            row,
-            cells={
-                k: v.removesuffix("%").strip() if k in _PERCENT else v for k, v in row.cells.items()
-            },
-        )
+        cells = {key: normalize("NFKC", cell) for key, cell in row.cells.items()}
+        cells |= {key: cells[key].removesuffix("%").strip() for key in _PERCENT & cells.keys()}
+        row = replace(row, cells=cells)
         titles = set(map(column_key, row.titles))
         column, *others = [name for name in _VALUE if column_key(name) in titles]
         if others := [name for name in others if name != SPEED]:
@@ -76,10 +76,6 @@ def read_scores(path: Path) -> list[tuple[Score, Row]]:
     if all(score.value <= 1 and score.metric != SPEED for score, _ in found):
         raise OodError(f"{path}: no score is above 1, and scores are in percent; multiply by 100.")
     return found
-
-
-_SPREAD = ("pm", "ood_pm", "auc_pm")
-_PERCENT = {column_key(name) for name in (*_VALUE, *_SPREAD, "ind")}
 
 
 def _score(row: Row, column: str) -> Score:

@@ -1,5 +1,6 @@
 """One figure for each encoder, task and classifier: the workspace's and published ones together."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,6 +15,8 @@ from ood.report.published import SPEED, Score, in_episodes, paper_groups, read_s
 from ood.report.tables import _classifier, _set
 from ood.results.record import Record, Row
 from ood.workspace import PathLike
+
+log = logging.getLogger("ood")
 
 _OF_THE_CLASSIFIER = ("classifier", "estimator", "C", "k", "select", "seed")
 # What stands beside a published `linear`, in order of choice.
@@ -35,13 +38,36 @@ def scores(records: Sequence[Record], files: Sequence[PathLike] = ()) -> list[Sc
     metrics = {s.known_as: s.metric for s in published.values() if s.metric != SPEED}
     own = list(_own([record for record in records if record.protocol != "imported"], metrics))
     titles = {score.known_as: score.task for score in reversed(published.values())}
-    return own + [_beside(replace(s, task=titles[s.known_as]), own) for s in published.values()]
+    found = own + [_beside(replace(s, task=titles[s.known_as]), own) for s in published.values()]
+    _note_strays(found)
+    return found
+
+
+def experiments(figures: Sequence[Score]) -> list[list[Score]]:
+    found = defaultdict(list)
+    for score in figures:
+        found[score.task, score.classifier, score.metric].append(score)
+    return list(found.values())
+
+
+def _note_strays(figures: Sequence[Score]) -> None:
+    """A misspelt name or an empty cell would otherwise drop a table's line unseen."""
+    for rivals in experiments([score for score in figures if score.metric != SPEED]):
+        shift = any(score.ind is not None for score in rivals)
+        for one in (score for score in rivals if score.source):
+            place = f"{one.source}: {one.model} on {one.task!r} with {one.classifier!r}"
+            if len(rivals) == 1:
+                log.warning("%s has no other model to be compared with.", place)
+            elif shift and one.ind is None:
+                log.warning("%s has no InD score, and so no adjusted difference.", place)
 
 
 def _beside(score: Score, own: Sequence[Score]) -> Score:
     """A published score under the workspace's names for its task and classifier, if it has them."""
     if any(one.model == score.model for one in own):
         score = replace(score, model=f"{score.model} (published)")
+    groups = {task_key(group): group for one in own for group in one.groups}
+    score = replace(score, groups=tuple(groups.get(task_key(g), g) for g in score.groups))
     same = [one for one in own if one.known_as == score.known_as]
     if len({one.task for one in same}) != 1:
         return score

@@ -9,6 +9,7 @@ import numpy as np
 
 from ood.report.contests import columns, repeated_contests
 from ood.report.published import SPEED, Score
+from ood.report.scores import experiments
 from ood.results.record import Record, Row
 
 FULL_RESOLUTION = 112
@@ -18,7 +19,7 @@ _PROTOCOLS = ("", "linear", "finetune")  # what a table has in place of a classi
 def adjusted(scores: Sequence[Score]) -> list[Row]:
     """How much better a is than b out of distribution, beyond what its InD lead explains."""
     rows = []
-    for rivals in _experiments([score for score in scores if score.ind is not None]):
+    for rivals in experiments([score for score in scores if score.ind is not None]):
         x, y = np.array([[score.ind, score.value] for score in rivals], float).T
         x -= x.mean()
         fitted = float(x @ y / (x @ x)) if np.ptp(x) > 1e-9 else 0.0
@@ -46,7 +47,7 @@ def overview(scores: Sequence[Score]) -> list[Row]:
     ]
     shares: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     sizes: dict[str, int] = defaultdict(int)
-    for rivals in _experiments(counted):
+    for rivals in experiments(counted):
         if len(rivals) > 1 and (best := max(score.value for score in rivals)) > 0:
             for group in dict.fromkeys(group for score in rivals for group in score.groups):
                 sizes[group] += 1
@@ -112,13 +113,6 @@ def resolution_robustness(records: Sequence[Record]) -> list[Row]:
         if FULL_RESOLUTION in curve
         for size, row in sorted(curve.items(), reverse=True)
     ]
-
-
-def _experiments(scores: Sequence[Score]) -> list[list[Score]]:
-    found = defaultdict(list)
-    for score in scores:
-        found[score.task, score.classifier, score.metric].append(score)
-    return list(found.values())
 
 
 def _ratio(above: float, below: float) -> float | None:
