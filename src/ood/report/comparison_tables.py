@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ood.errors import some
 from ood.report.differences import standings
 from ood.report.published import SPEED
 from ood.report.summaries import FULL_RESOLUTION
@@ -173,6 +174,8 @@ def _question(row: Row) -> list[str | None]:
         if "shots" in row
         else None,
         f"imbalance {row['imbalance']:g}" if "imbalance" in row else None,
+        f"{some(row['unknown'], 3)} held out" if row.get("unknown") else None,
+        row.get("text_encoder"),
         "groups ignored" if row.get("ignore_groups") else None,
     ]
 

@@ -43,10 +43,12 @@ def repeated_contests(records: Sequence[Record]) -> list[dict[str, list[Record]]
 
 def columns(record: Record) -> Row:
     """What a contest asks, as the columns of a row."""
-    test, train = record.stores["test"], record.stores.get("train")
+    test = record.stores["test"]
     asked = {"dataset": test["dataset"], "split": test["split"]}
     asked |= {key: value for key, value in record.settings.items() if key != "definition"}
-    asked |= {"train": f"{train['dataset']}:{train['split']}"} if train else {}
+    for role in ("train", "known"):
+        if store := record.stores.get(role):
+            asked[role] = f"{store['dataset']}:{store['split']}"
     chosen = test["selection"] or {}
     asked |= {key: chosen[key] for key in ("label", "where") if key in chosen}
     if perturbation := test.get("recipe", {}).get("perturbation"):
