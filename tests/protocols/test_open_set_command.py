@@ -90,6 +90,16 @@ def test_one_set_is_divided_by_groups():
     assert set(np.unique(record.arrays["groups"], return_counts=True)[1]) == {3}
 
 
+def test_encoders_meet_the_same_division_and_copies_stay_together():
+    def tested(seed):
+        features, labels = arrays(seed)
+        options = {"open_set": True, "unknown": NEW, "classifier": "knn"}
+        [record] = ood.probe(features.repeat(2, axis=0), labels.repeat(2), **options).records
+        return record.arrays["ids"].tolist()
+
+    assert tested(0) == tested(1) and len(tested(0)) == 2 * (24 + 60)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -89,7 +89,7 @@ def figures(
     }
     # A side that is all right or all wrong shows no spread in resamples, but is no surer for that.
     sides = (single_label(None, rejected[s], unknown[s], groups[s]) for s in (unknown, ~unknown))
-    least = np.hypot(*(side["accuracy"][1] for side in sides)) / 2
+    least = np.linalg.norm([side["accuracy"][1] for side in sides]) / 2
     value, width = found["balanced_accuracy"]
     return found | {"balanced_accuracy": (value, float(np.maximum(width, least)))}
 

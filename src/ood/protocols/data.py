@@ -141,11 +141,6 @@ class Data:
         return self.store.digests[self.keep]
 
     @property
-    def units(self) -> np.ndarray:
-        """A name for each sample's group. Copies of one file are as good as one group."""
-        return np.where(self.groups == "", self.digests.astype(str), self.groups)
-
-    @property
     def multi_label(self) -> bool:
         return self.named.ndim == 2
 

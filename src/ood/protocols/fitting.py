@@ -39,7 +39,9 @@ def sample_scores(scorer: Scorer, features: np.ndarray) -> list[np.ndarray]:
 
 def held_out(data: Data, truth: np.ndarray, seed: int, purpose: str) -> list[np.ndarray]:
     """Masks of the samples in each fold of held-out groups."""
-    folds = tuning.held_out_folds(data.units, truth.argmax(1) if truth.ndim == 2 else truth, seed)
+    # Copies of one file are as good as one group.
+    groups = np.where(data.groups == "", data.digests.astype(str), data.groups)
+    folds = tuning.held_out_folds(groups, truth.argmax(1) if truth.ndim == 2 else truth, seed)
     if not folds:
         raise OodError(
             f"{data.title} has one group in each class, so none can be held out {purpose}."

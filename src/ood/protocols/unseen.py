@@ -6,6 +6,7 @@ import numpy as np
 
 from ood.datasets.names import spelling
 from ood.errors import OodError, unknown
+from ood.probes.tuning import held_out_folds
 from ood.protocols.classifiers import Classifier
 from ood.protocols.data import Data
 from ood.protocols.request import called
@@ -51,13 +52,17 @@ def divided(data: Data, names: Sequence[str], seed: int) -> tuple[Data, Data]:
     The test set has a fifth of every class's groups, and all groups that hold only `names`.
     The training set keeps the others, for `without_classes` to count.
     """
-    from ood.protocols.fitting import held_out
-
     labels = data.single_labels("a test on unknown classes")
     classes, truth = np.unique(labels, return_inverse=True)
     for name in set(names) - set(classes.tolist()):
         raise unknown(f"class of {data.title}", name, classes.tolist())
-    units, new = data.units, np.isin(labels, names)
-    tested = held_out(data, truth, seed, "for testing. Give --train and --test")[0]
+    # Copies of a file go together under the first one's id, which every encoder's store shares.
+    order = np.argsort(data.ids)
+    _, first, copy_of = np.unique(data.digests[order], return_index=True, return_inverse=True)
+    originals = data.ids[order][first][copy_of][np.argsort(order)]
+    units, new = np.where(data.groups == "", originals, data.groups), np.isin(labels, names)
+    if not (folds := held_out_folds(units, truth, seed)):
+        raise OodError(f"{data.title} has one group in each class; give --train and --test.")
+    tested = folds[0]
     tested |= ~np.isin(units, units[~new])
     return data.part(~tested | new), data.part(tested)

@@ -14,6 +14,7 @@ from ood.datasets.samples import Subset
 from ood.datasets.tables import read_text
 from ood.digests import fingerprint
 from ood.errors import OodError, unknown
+from ood.forms import NUMBER, check_table
 from ood.perturbations import expand
 from ood.presets import TRANSFORMS
 from ood.workspace import PathLike, many
@@ -23,7 +24,6 @@ ROLES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("clustering", "few-shot"), ("sets",)),
 }
 TRAINING_CLIPS = 10
-_NUMBER = (int, float)
 _SELECTION: dict[str, Any] = {
     "dataset": str,
     "split": str,
@@ -33,7 +33,7 @@ _SELECTION: dict[str, Any] = {
     "where": dict,
     "clips": int,
     "frames": int,
-    "fps": _NUMBER,
+    "fps": NUMBER,
     "augment": bool,
     "perturb": (str, list),
 }
@@ -246,13 +246,7 @@ def _names(value: Any, place: str) -> list[str]:
 
 
 def _check(table: Any, form: dict[str, Any], place: str) -> None:
-    if not isinstance(table, dict):
-        raise OodError(f"{place} must be a table, not {table!r}.")
+    check_table(table, form, place)
     for key, value in table.items():
-        if key not in form:
-            raise unknown(f"key in {place}", key, form)
-        if type(value) not in (kinds := many(form[key])):
-            expected = " or ".join(kind.__name__.replace("dict", "table") for kind in kinds)
-            raise OodError(f"{place}: `{key}` must be {expected}, not {value!r}.")
-        if type(value) in _NUMBER and not value > 0:
+        if type(value) in NUMBER and not value > 0:
             raise OodError(f"{place}: `{key}` must be positive, not {value}.")
