@@ -157,6 +157,25 @@ def test_the_area_under_a_drawn_roc_curve_is_the_auroc(tmp_path):
     (panel,) = parts("Open-set recognition")[0].data["lines"].values()
     expected = roc_auc_score(record.arrays["unknown"], record.arrays["scores"])
     assert np.trapezoid(panel["a"].y, panel["a"].x) / 1e4 == pytest.approx(expected, abs=1e-3)
+    assert [row["samples"] for row in parts("Provenance and coverage")[0].rows] == [1000, 1000]
+
+
+def test_multi_label_results_and_imported_predictions_have_a_place(tmp_path):
+    ids = [f"s{n}" for n in range(180)]
+    for seed, split in enumerate(("train", "test")):
+        features, labels = blobs(seed=seed)
+        several = np.stack([labels, np.where(features[:, 0, 0] > 0, "up", "")], axis=1)
+        imported(tmp_path, features, several, "a", "multi", split)
+        imported(tmp_path, features, labels, "a", "d", split, ids=np.char.add(ids, split))
+    mean_ap = ood.probe(train="multi:train", test="multi:test", classifier="lr", C=1).value
+    accuracy = ood.probe(train="d:train", test="d:test", classifier="proto").value
+    lines = [f"{id}test,{label}" for id, label in zip(ids, labels, strict=True)]
+    (tmp_path / "right.csv").write_text("\n".join(["id,prediction", *lines]))
+    ood.import_predictions(tmp_path / "right.csv", model="oracle", dataset="d", split="test")
+    tables = ood.write_report(tmp_path / "out").parent / "tables"
+    assert float(read(tables / "shift-multi-train-lr-c-1.csv")[0]["value"]) == mean_ap
+    (agreement,) = read(tables / "agreement-d-train-proto.csv")
+    assert float(agreement["value"]) == pytest.approx(accuracy)
 
 
 def test_nothing_overlaps_with_twelve_encoders_and_fifty_classes(tmp_path):

@@ -14,6 +14,7 @@ from ood.store.variants import differences
 
 MOST_SAMPLES = 50_000
 _COMPONENTS = 50
+_THREADS_FROM = 5000
 
 
 def unfitted(sets: Sequence[Data], *, samples: int, perplexity: float, seed: int) -> Record:
@@ -43,6 +44,7 @@ def evaluate(sets: Sequence[Data], record: Record) -> Record:
     from sklearn.decomposition import PCA
     from sklearn.manifold import TSNE
     from sklearn.preprocessing import normalize
+    from threadpoolctl import threadpool_limits
 
     seed, share = record.settings["seed"], record.settings["samples"] // len(sets)
     drawn = [_drawn(data, share, seed) for data in sets]
@@ -56,7 +58,10 @@ def evaluate(sets: Sequence[Data], record: Record) -> Record:
     if min(features.shape) > _COMPONENTS:
         features = PCA(_COMPONENTS, random_state=state).fit_transform(features)
     perplexity = min(record.settings["perplexity"], (len(features) - 1) / 3)
-    points = TSNE(perplexity=perplexity, max_iter=750, random_state=state).fit_transform(features)
+    mapper = TSNE(perplexity=perplexity, max_iter=750, random_state=state)
+    # Threads meet at every step, which on a busy machine costs a small map more than they save.
+    with threadpool_limits(1 if len(features) < _THREADS_FROM else None):
+        points = mapper.fit_transform(features)
     classes, truth = np.unique(np.concatenate([_labels(d) for d in drawn]), return_inverse=True)
     arrays = {
         "ids": np.concatenate([data.ids for data in drawn]),

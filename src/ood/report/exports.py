@@ -23,11 +23,15 @@ _LATEX = {
     "`": r"\textasciigrave{}",
     '"': r"\texttt{\char34}",
     "±": r"$\pm$",
+    "≥": r"$\geq$",
 }
 _LETTERS = "ßøØæÆœŒłŁ°µ…"
 _ACCENTS = ("", *"\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327")
 _LINES_ON_A_PAGE = 36
-_FIT = r"\ifdim\wd0>\linewidth\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi"
+_FIT = (
+    r"\edef\fitted{\the\ifdim\wd0>\linewidth\linewidth\else\wd0\fi}",
+    r"\smallskip\resizebox{\fitted}{!}{\usebox0}",
+)
 
 
 def as_csv(sheet: Sheet) -> str:
@@ -97,8 +101,9 @@ def as_latex(sheet: Sheet, label: str) -> str:
             rf"\sbox0{{\begin{{tabular}}{{{columns}}}",
             *(r"\toprule", *head, r"\midrule", *body[start:end], r"\bottomrule"),
             r"\end{tabular}}",
-            _FIT,
-            *[rf"\par\smallskip{{\footnotesize\raggedright {notes}\par}}"] * bool(notes),
+            *_FIT,
+            *[rf"\par\smallskip\parbox{{\fitted}}{{\footnotesize\raggedright {notes}}}"]
+            * bool(notes),
             r"\end{table}",
         ]
     return "\n".join(lines) + "\n"

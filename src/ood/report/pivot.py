@@ -63,6 +63,10 @@ def pivot(
     notes = [*notes, *([] if cell else _seed_notes(rows, uneven))]
     if marks:
         notes += ["Bold is the best, and italics cannot be told from it.", STANDING]
+    if untested := _unique(
+        row["model"] for row in rows if row["standing"] == "untested" and not cell
+    ):
+        notes.append(f"Unmarked in places only for lack of a paired test: {', '.join(untested)}.")
     table = Table(title, [*lines, *columns], body, len(lines), _unique(notes))
     tidy = [{key: row[key] for key in _FIRST if key in row} | row for row in rows]
     return Sheet(name, table, tidy, marks, folded=len(body) > _MOST_LINES_UNFOLDED)

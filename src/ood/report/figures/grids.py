@@ -7,7 +7,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from ood.report.figures.canvas import panels, plain
+from ood.report.figures.canvas import panels, plain, wrapped
 
 Matrix = Sequence[Sequence[float | None]]
 _MOST_NUMBERS = 700  # beyond this, colours alone are drawn; the table has the numbers
@@ -30,11 +30,15 @@ def heat_map(
     norm = Normalize(low - slack, high + slack)
     scale = ScalarMappable(norm, "RdBu" if centred else "cividis")
     digits = max(len(f"{value:.{decimals}f}") for value in (low, high))
-    cell = (max(0.075 * digits + 0.07, min(0.7, 1.7 / len(columns))), 0.34 - 0.1 * (len(rows) > 5))
-    size = (cell[0] * len(columns), cell[1] * len(rows))
     names = [plain(name) for name in columns]
     longest = 0.068 * max(map(len, names))
-    slanted = longest > cell[0]
+    wide = max(0.075 * digits + 0.07, min(0.7, 1.7 / len(columns)))
+    roomy = len(matrices) * len(columns) <= 6  # the names are wrapped under wider cells
+    if roomy:
+        wide = max(wide, min(longest + 0.15, 1.1))
+        names = [wrapped(name, wide - 0.1) for name in names]
+    slanted = not roomy and longest > wide
+    size = (wide * len(columns), (0.24 if len(rows) > 5 else 0.38) * len(rows))
     across = min(len(matrices), max(2, int(7 / size[0])))
     figure, found = panels(list(matrices), size, across, (0.25, 0.3))
     for place, (axes, matrix) in enumerate(zip(found, values, strict=True)):
@@ -67,7 +71,7 @@ def heat_map(
                 in_layout=False,
             )
     width, height = figure.get_size_inches()
-    tall = float(np.clip(size[1], 1.1, 2.4))
+    tall = float(np.clip(size[1], 1.3, 2.4))
     bar = figure.add_axes((1 + 0.22 / width, 1 - tall / height, 0.1 / width, tall / height))
     figure.colorbar(scale, bar, label=label).outline.set_visible(False)
     return figure

@@ -83,7 +83,7 @@ def class_drops(names: Sequence[str], inside: Sequence[float], outside: Sequence
     axes.plot(inside, rows, **hollow, markersize=5.5)  # type: ignore[arg-type]
     axes.plot(outside, rows, **filled, markersize=3.8)  # type: ignore[arg-type]
     axes.set_yticks(rows, map(plain, names))
-    axes.set(xlim=(-3, 103), ylim=(len(names) - 0.3, -0.7), xlabel="accuracy (%)")
+    axes.set(xlim=(-3, 103), ylim=(len(names) - 0.3, -0.7), xlabel="accuracy (%)", ylabel="class")
     axes.tick_params(axis="y", length=0)
     axes.tick_params(axis="x", labeltop=len(names) > 25)
     axes.grid(True)

@@ -18,7 +18,7 @@ def detection(findings: Findings) -> Iterator[Part]:
     for rows in _grouped(findings.of("open-set"), _training):
         first = rows[0]
         unknown = f"{first['unknown_classes']} unknown classes of {_set(first)}"
-        title = _join(first.get("benchmark"), f"trained on {first['train']}", unknown)
+        title = _join(first.get("benchmark"), f"open set, trained on {first['train']}", unknown)
         name = [first.get("benchmark") or first["train"], _set(first)]
         headlines = [row for row in rows if row["headline"]]
         seed = " Curves are those of the first seed." * any(row["runs"] > 1 for row in rows)

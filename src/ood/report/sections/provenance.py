@@ -18,8 +18,7 @@ def stores(findings: Findings) -> Iterator[Part]:
         for store in record.stores.values()
         if "recipe" in store
     }
-    order = {name: place for place, name in enumerate(findings.looks)}
-    rows = sorted(used.values(), key=lambda row: (order.get(row["model"], 0), _set(row)))
+    rows = sorted(used.values(), key=lambda row: (row["model"], _set(row)))
     if rows:
         yield _coverage(rows)
         yield _recipes(rows)
@@ -37,7 +36,7 @@ def _row(store: dict[str, Any]) -> Row:
     return {
         **{key: store[key] for key in ("model", "model_id", "dataset", "split")},
         "perturbation": store["recipe"].get("perturbation"),
-        "samples": store["samples"] + store["excluded"],
+        "samples": store["samples"] + store["excluded"] + store["selection"].get("elsewhere", 0),
         **{key: store[key] for key in ("skipped", "absent", "coverage", "revision")},
         "settings": ", ".join(f"{key} {value}" for key, value in traits.items()),
         "made_with": ", ".join(f"{key} {value}" for key, value in store["made_with"].items()),

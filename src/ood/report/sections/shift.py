@@ -12,6 +12,7 @@ from ood.report.pivot import SAMPLE_INTERVAL, model, pivot
 from ood.report.tables import _grouped, _join, _metric, _set, _test_set, _training, _unique
 from ood.results.record import Row
 from ood.results.result import percent
+from ood.workspace import many
 
 _MOST_PERTURBED = 3  # more than these are left to the curves
 _MOST_CLASSES = 60
@@ -68,7 +69,7 @@ def overall(findings: Findings) -> Iterator[Part]:
         title = described(first)
         notes = [SAMPLE_INTERVAL, *findings.notes(whole)]
         main = [row for one in _grouped(headlines + drops, _test_set) for row in one]
-        more = ["A drop is InD minus OoD."] * bool(drops)
+        more = ["A drop is InD minus OoD."] * bool(drops) + _costs(headlines)
         name = ["shift", *subject(first)]
         sheets.append(pivot(name, f"{title} (%)", main, {"encoder": model}, _column, more + notes))
         if others := [row for row in whole if not row["headline"]]:
@@ -96,6 +97,12 @@ def overall(findings: Findings) -> Iterator[Part]:
             {"points": some, "looks": findings.looks, "x": "InD (%)", "y": "OoD (%)"},
         )
     yield from sheets
+
+
+def _costs(rows: list[Row]) -> list[str]:
+    held_out = (row for row in rows if row.get("select") == "holdout")
+    chosen = _unique(f"{r['model']} {'/'.join(f'{c:g}' for c in many(r['C']))}" for r in held_out)
+    return [f"C, chosen on held-out training groups: {', '.join(chosen)}."] * bool(chosen)
 
 
 def _column(row: Row) -> str:

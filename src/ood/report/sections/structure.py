@@ -16,7 +16,7 @@ def clusters(findings: Findings) -> Iterator[Part]:
     plain = (row for row in findings.of("clustering") if "perturbation" not in row)
     for rows in _grouped(plain, lambda row: (row.get("benchmark"), _set(row), row["restarts"])):
         first = rows[0]
-        how = f"k-means with {first['clusters']} clusters and {first['restarts']} restarts (%)"
+        how = f"k-means, {first['clusters']} clusters, best start of {first['restarts']} (%)"
         yield pivot(
             ["clustering", first.get("benchmark") or _set(first)],
             _join(first.get("benchmark"), _set(first), how),
