@@ -139,8 +139,9 @@ def plain(text: str) -> str:
 
 
 def wrapped(text: str, inches: float) -> str:
-    """Lines break after a space or punctuation where they can."""
+    """Lines break at a space, or failing that after punctuation."""
     most = max(8, int(inches / _CHARACTER))
-    piece = re.compile(rf".{{1,{most}}}$|.{{{most // 3},{most}}}[ ,:/_.-]|.{{{most}}}")
+    upto = f".{{{most // 3},{most}}}"
+    piece = re.compile(f".{{1,{most}}}$|{upto} |{upto}[,:/_.-]|.{{{most}}}")
     lines = (line for part in text.split("\n") for line in piece.findall(plain(part)))
     return "\n".join(line.strip() for line in lines)

@@ -1,6 +1,7 @@
 """Heat maps."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.cm import ScalarMappable
@@ -40,7 +41,9 @@ def heat_map(
     slanted = not roomy and longest > wide
     size = (wide * len(columns), (0.24 if len(rows) > 5 else 0.38) * len(rows))
     across = min(len(matrices), max(2, int(7 / size[0])))
-    figure, found = panels(list(matrices), size, across, (0.25, 0.3))
+    below = 0.71 * longest if slanted else 0.14 * max(name.count("\n") + 1 for name in names)
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    figure, found = panels(list(matrices), size, across, (0.25, below + 0.3))
     for place, (axes, matrix) in enumerate(zip(found, values, strict=True)):
         axes.pcolormesh(
             np.ma.masked_invalid(matrix),
@@ -53,9 +56,7 @@ def heat_map(
         axes.tick_params(length=0)
         if place % across == 0:
             axes.set_yticks(np.arange(len(rows)) + 0.5, map(plain, rows))
-        if place + across >= len(found):
-            slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-            axes.set_xticks(np.arange(len(columns)) + 0.5, names, **slant)  # type: ignore[arg-type]
+        axes.set_xticks(np.arange(len(columns)) + 0.5, names, **(slant if slanted else {}))
         if np.isfinite(values).sum() > _MOST_NUMBERS:
             continue
         light = scale.to_rgba(matrix)[..., :3] @ (0.299, 0.587, 0.114) > 0.5
