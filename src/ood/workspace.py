@@ -71,5 +71,6 @@ def many(value: Any) -> list[Any]:
     """An argument that may repeat, as a list without repeats."""
     if value is None:
         return []
-    values = list(value) if isinstance(value, list | tuple) else [value]
+    value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's arrays and numbers
+    values = list(value) if isinstance(value, list | tuple | range) else [value]
     return [item for place, item in enumerate(values) if item not in values[:place]]

@@ -91,7 +91,7 @@ def test_stores_with_different_gaps_meet_on_the_samples_they_share(tmp_path):
     run = cli("probe", "--ways", 3, "--shots", 1, "--json")
     assert "23 samples that they share" in run.err
     assert len({(row["value"], row["samples"]) for row in run.rows}) == 1
-    assert {row["value"] for row in ood.compare().rows} == {100}
+    assert {row["value"] for row in ood.compare(statistic="similarity").rows} == {100}
 
 
 @pytest.mark.parametrize(("value", "words"), [(np.nan, "not finite"), (1.0, "collapsed")])

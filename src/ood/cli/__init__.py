@@ -4,9 +4,10 @@ import logging
 import os
 import sys
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import ood
 from ood.cli import catalog, compare, demo, extract, probe, report, sharing, stores, study
@@ -38,8 +39,20 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "rm": stores.rm,
     "catalog": catalog.catalog,
 }
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Some options repeat, so quietly keeping the last of one that does not would mislead."""
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option in given:
+            if given.count(option) > 1 and not option.multiple:
+                raise OodError(f"{option.opts[0]} was given more than once, and takes one value.")
+        return super().parse_args(ctx, args)
+
+
 for name, command in COMMANDS.items():
-    app.command(name)(command)
+    app.command(name, cls=_Command)(command)
 
 
 def _version(asked: bool) -> None:
@@ -62,6 +75,8 @@ def main(args: list[str] | None = None) -> None:
     log.addHandler(notes)
     log.setLevel(logging.INFO)
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(args, prog_name="ood")
     except (OodError, OSError, MemoryError) as error:

@@ -64,7 +64,9 @@ def finished_stores(
             for spec, sampling in _jobs(specs, list(same)) if samples.rows else ():
                 described = engine.describe(spec) if spec.local else recall(workspace, spec)
                 job = (samples, claim, sampling, running)
-                stores.append(described and Plan(workspace, spec, described, *job).finished())
+                stores.append(
+                    Plan(workspace, spec, described, *job).finished() if described else None
+                )
     return stores
 
 

@@ -38,7 +38,7 @@ def knn_scores(
     y = training_labels(train, y, n_classes, rows)
     gpu = on_gpu(device)
     with open_rows(train, rows) as data:
-        cosines, nearest = _search(data, _unit(test), min(max(ks), len(y)), gpu)
+        cosines, nearest = search(data, unit_rows(test), min(max(ks), len(y)), gpu)
     weights = np.exp(cosines / TEMPERATURE)
     votes, by_k = np.zeros((len(test), n_classes)), {}
     for rank in range(nearest.shape[1]):
@@ -56,11 +56,11 @@ def nn_scores(
     train: np.ndarray, y: np.ndarray, n_classes: int, test: np.ndarray, *, device: str = "auto"
 ) -> np.ndarray:
     """The best cosine to any row of each class, so that argmax is the nearest neighbour's."""
-    gpu, queries = on_gpu(device), _unit(test)
+    gpu, queries = on_gpu(device), unit_rows(test)
 
     def best_cosines(data: Rows) -> np.ndarray:
         if gpu:
-            return _search(data, queries, 1, gpu)[0][:, 0]
+            return search(data, queries, 1, gpu)[0][:, 0]
         best = np.full(len(queries), NEVER, np.float32)
         for _, block in _unit_blocks(data):
             for start in range(0, len(queries), TILE):
@@ -85,11 +85,11 @@ def proto_scores(train: np.ndarray, y: np.ndarray, n_classes: int, test: np.ndar
     offsets = np.full(n_classes, NEVER, np.float32)
     for code, mean in _by_class(train, y, n_classes, unit_mean):
         means[code], offsets[code] = mean, -mean @ mean
-    queries = _unit(test)
+    queries = unit_rows(test)
     return 2 * (queries @ means.T) - np.vecdot(queries, queries)[:, None] + offsets
 
 
-def _search(data: Rows, queries: np.ndarray, k: int, gpu: bool) -> tuple[np.ndarray, np.ndarray]:
+def search(data: Rows, queries: np.ndarray, k: int, gpu: bool) -> tuple[np.ndarray, np.ndarray]:
     """Cosines and positions of the k nearest rows, nearest first, each (queries, k)."""
     import faiss
 
@@ -136,10 +136,10 @@ def _by_class(
 def _unit_blocks(data: Rows) -> Iterator[tuple[int, np.ndarray]]:
     """The rows at unit length, a block at a time, each with its first position."""
     for first in range(0, len(data), TILE):
-        yield first, _unit(data[first : first + TILE])
+        yield first, unit_rows(data[first : first + TILE])
 
 
-def _unit(x: np.ndarray) -> np.ndarray:
+def unit_rows(x: np.ndarray) -> np.ndarray:
     """Rows scaled to unit length. A row of zeros stays as it is."""
     x = np.ascontiguousarray(x, np.float32)
     lengths = np.sqrt(require_finite(np.vecdot(x, x)))

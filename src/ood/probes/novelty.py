@@ -81,7 +81,9 @@ def kth_neighbour(
     Rows have unit length (Sun et al., 2022). Votes are weighted as in `neighbours.knn_scores`.
     """
     with open_rows(x, rows) as data:
-        cosines, nearest = neighbours._search(data, neighbours._unit(test), max(ks), on_gpu(device))
+        cosines, nearest = neighbours.search(
+            data, neighbours.unit_rows(test), max(ks), on_gpu(device)
+        )
     cosines, labels = cosines.astype(np.float64), y[rows][nearest]
     votes, found = np.zeros((len(test), y.max() + 1)), {}
     for rank in range(max(ks)):

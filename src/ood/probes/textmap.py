@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ood.probes.adam import Adam, one_view
-from ood.probes.neighbours import _unit
+from ood.probes.neighbours import unit_rows
 
 HIDDEN = 1024
 BATCH = 1024
@@ -37,7 +37,7 @@ class TextMap:
         self._x, self._samples, self.temperature = x, samples, temperature
         classes, self._y = np.unique(y[samples], return_inverse=True)
         self._centre = one_view(x, rng.permutation(samples)[:16_384], rng).mean(axis=0)
-        self._name_centre = _unit(names[classes]).mean(axis=0)
+        self._name_centre = unit_rows(names[classes]).mean(axis=0)
         self._names = self._texts(names[classes])
         # A small last layer leaves little of the random start in the directions of unseen names.
         self.parameters = [
@@ -55,7 +55,7 @@ class TextMap:
 
     def gradients(self, rows: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
         """Of the mean cross-entropy of `rows` (rows, dim), by each of `parameters`."""
-        rows = _unit(rows - self._centre)
+        rows = unit_rows(rows - self._centre)
         hidden, directions, lengths = self._forward(self._names)
         slopes = self._softmax(rows, directions)
         slopes[np.arange(len(y)), y] -= 1
@@ -68,11 +68,13 @@ class TextMap:
     def scores(self, x: np.ndarray, names: np.ndarray) -> np.ndarray:
         """(samples, names): the softmax over `names` alone, averaged over the views of `x`."""
         directions = self._forward(self._texts(names))[1]
-        views = (self._softmax(_unit(view - self._centre), directions) for view in x.swapaxes(0, 1))
+        views = (
+            self._softmax(unit_rows(view - self._centre), directions) for view in x.swapaxes(0, 1)
+        )
         return sum(views, start=np.zeros((len(x), len(names)), np.float32)) / x.shape[1]
 
     def _texts(self, names: np.ndarray) -> np.ndarray:
-        return _unit(_unit(names) - self._name_centre)
+        return unit_rows(unit_rows(names) - self._name_centre)
 
     def _forward(self, texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         first, bias, last = self.parameters

@@ -3,15 +3,17 @@
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ood.datasets.catalog.benchmarks import Benchmark, load_benchmarks
 from ood.errors import OodError
 from ood.protocols.classifiers import Classifier
-from ood.protocols.data import Arrays, Data, Unsuited, side_by_side
+from ood.protocols.data import Arrays, Data, Unsuited
 from ood.protocols.pairing import Side, benchmark_side, named_side, pair
 from ood.protocols.request import Request
 from ood.protocols.reuse import Ledger, Plan
+from ood.protocols.rivals import numbered, refuse_old_labels, side_by_side
 from ood.protocols.unseen import divided
 from ood.results.record import Record
 from ood.results.result import Result
@@ -112,6 +114,8 @@ def probe(
         if paired or label:
             raise OodError("A benchmark names its own sets; leave out --train, --test and --label.")
         found = [one for name in many(benchmark) for one in load_benchmarks(name)]
+        if len({one.name for one in found}) < len({(one.name, one.definition) for one in found}):
+            raise OodError("Two different benchmarks have the same name; rename one.")
         batches = (
             b for one in found for b in _benchmark(shelf, ledger, one, request, models, stores)
         )
@@ -125,11 +129,13 @@ def probe(
             _side(shelf, *one, models, stores) for one in zip([train, *tests], names, strict=True)
         ]
         pairs = [[Data.of(s, label) for s in (a, *b)] for a, b in pair(sides[0], sides[1:])]
+        refuse_old_labels([one.store for sets in pairs for one in sets], shelf)
         batches = _trained(ledger, request, pairs)
     elif request.task and not (request.unknown and (stores or dataset)):
         raise OodError(f"--{request.task} needs --train and --test, or --dataset and --unknown.")
     else:
         sets = [Data.of(store, label) for store in stores or shelf.select(model, dataset, split)]
+        refuse_old_labels([one.store for one in sets], shelf)
         if request.task:
             halves = (divided(one, request.held_out, seed) for one in side_by_side(sets))
             batches = (ledger.answer(request, first, [second]) for first, second in halves)
@@ -202,7 +208,7 @@ def _trained(ledger: Ledger, request: Request, pairs: list[list[Data]]) -> Itera
     for train, *sets in zip(
         side_by_side(trains, share=False), *map(side_by_side, tests), strict=True
     ):
-        yield ledger.answer(request, train, sets)
+        yield ledger.answer(request, train, numbered(sets))
 
 
 def _benchmark(
@@ -215,6 +221,7 @@ def _benchmark(
 ) -> Iterator[list[Record]]:
     request, chosen = request.within(benchmark), benchmark.selections
     sides = [benchmark_side(shelf, benchmark, one, models, stores) for one in chosen]
+    refuse_old_labels([store for side in sides for store in side.stores], shelf)
     if chosen[0].role == "train":
         pairs = [
             [Data.of(store, chosen=one) for store, one in zip((a, *b), chosen, strict=True)]
@@ -222,5 +229,11 @@ def _benchmark(
         ]
         yield from _trained(ledger, request, pairs)
     else:
-        for side, one in zip(sides, chosen, strict=True):
-            yield from _each(ledger, request, [Data.of(store, chosen=one) for store in side.stores])
+        sets = [
+            [Data.of(store, chosen=one) for store in side.stores]
+            for side, one in zip(sides, chosen, strict=True)
+        ]
+        for rivals, first in zip(sets, numbered([rivals[0] for rivals in sets]), strict=True):
+            yield from _each(
+                ledger, request, [replace(d, selection=first.selection) for d in rivals]
+            )

@@ -11,7 +11,8 @@ import numpy as np
 from ood.digests import checksum
 from ood.errors import OodError, some
 from ood.probes.alignment import Products, alignment, products
-from ood.protocols.data import Data, Unsuited, side_by_side
+from ood.protocols.data import Data, Unsuited
+from ood.protocols.rivals import side_by_side
 from ood.results.record import Record, saved_records
 from ood.results.result import Rows
 from ood.store.find import Shelf

@@ -33,3 +33,9 @@ def identity(classifier: Classifier) -> dict[str, str]:
         return {**settings, "estimator": hashlib.sha256(pickle.dumps(classifier)).hexdigest()[:16]}
     except (pickle.PicklingError, AttributeError, TypeError):
         return settings
+
+
+def weights_by_class(estimator: Any) -> dict[str, dict[Any, float]]:
+    """An estimator's `class_weight` settings that name classes, by parameter."""
+    settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    return {k: v for k, v in settings.items() if k.endswith("class_weight") and type(v) is dict}

@@ -1,10 +1,9 @@
 """What a protocol sees of a store, or of plain arrays."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,10 +13,10 @@ from ood.datasets.arrays import as_features, as_names, as_unique_ids
 from ood.datasets.catalog.benchmarks import Selection
 from ood.digests import checksum, fingerprint
 from ood.errors import OodError, some
+from ood.probes.paired import group_codes
 from ood.results.record import Row
 from ood.store.header import Header
 from ood.store.read import Store
-from ood.store.variants import variants
 
 log = logging.getLogger("ood")
 
@@ -182,8 +181,14 @@ class Data:
             **{key: getattr(header, key) for key in kept.split()},
             "variant": self.variant,
             "selection": self.selection,
+            "listing": self._listing() if header.precision else None,
             **self.coverage(),
         }
+
+    def _listing(self) -> str:
+        """Equal for two encoders' stores where they hold the same files under the same labels."""
+        names, codes = np.unique(self.labels, return_inverse=True)
+        return checksum(self.digests, codes, fingerprint(names.tolist()).encode())
 
     def coverage(self) -> dict[str, Any]:
         header = self.store.header
@@ -209,7 +214,7 @@ class Data:
             **settings,
             **{
                 key: self.selection[key]
-                for key in ("label", "where", "unshared")
+                for key in ("label", "where", "part", "unshared")
                 if key in self.selection
             },
             **{key: store.recipe[key] for key in ("perturbation",) if key in store.recipe},
@@ -217,40 +222,3 @@ class Data:
             "store": store.id,
             **self.coverage(),
         }
-
-
-def group_codes(groups: np.ndarray) -> np.ndarray:
-    """One number for each group; a sample without a group has its own."""
-    codes = np.unique(groups, return_inverse=True)[1]
-    alone = groups == ""
-    codes[alone] = len(codes) + np.arange(alone.sum())
-    return np.unique(codes, return_inverse=True)[1]
-
-
-def side_by_side(data: Sequence[Data], share: bool = True) -> list[Data]:
-    """Name what sets rival stores apart, and give stores with different gaps the same samples."""
-    headers = {one.store.revision: one.store.header for one in data}
-    notes = dict(zip(headers, variants(list(headers.values()), subsets=False), strict=True))
-    data = [replace(one, variant=notes[one.store.revision]) for one in data]
-    listings = defaultdict(list)
-    for place, one in enumerate(data):
-        header = one.store.header
-        if share and not header.generated_ids:
-            listing = [header.dataset, header.split, header.rows + header.absent, one.selection]
-            listings[fingerprint(listing)].append(place)
-    for places in listings.values():
-        rivals = [data[place] for place in places]
-        if len(rivals) < 2 or not any(
-            d.store.header.skipped + d.store.header.absent for d in rivals
-        ):
-            continue
-        shared = reduce(np.intersect1d, (one.ids for one in rivals))
-        if len(shared) and any(len(one.ids) != len(shared) for one in rivals):
-            log.warning(
-                "The stores of %s have different gaps; using the %s samples that they share.",
-                rivals[0].store.dataset,
-                f"{len(shared):,}",
-            )
-            for place, one in zip(places, rivals, strict=True):
-                data[place] = one.without(~np.isin(one.ids, shared), "unshared")
-    return data

@@ -10,8 +10,8 @@ from ood.errors import OodError
 from ood.probes.episodes import Episodes, concentration, draw_episodes
 from ood.probes.fewshot import CLASSIFIERS, is_transductive, predict_episodes
 from ood.probes.overlap import Overlap
-from ood.protocols.classifiers import Classifier, identity, resolve
-from ood.protocols.data import Data, Unsuited
+from ood.protocols.classifiers import Classifier, identity, resolve, weights_by_class
+from ood.protocols.data import Arrays, Data, Unsuited
 from ood.results.record import Record
 
 
@@ -31,6 +31,9 @@ def evaluate(
     """A record for each number of shots and each classifier, all on the same episodes."""
     classifiers = [resolve(one, CLASSIFIERS, "svm-ovo", "episodes") for one in classifiers]
     labels, groups = data.single_labels("an episode"), None if ignore_groups else data.groups
+    if any(map(weights_by_class, classifiers)):
+        raise OodError("Classes change from episode to episode, so class_weight cannot name them.")
+    copies = _ungrouped_copies(data)
     uneven = {} if imbalance is None else {"imbalance": concentration(imbalance)}
     request = {"ways": ways, "queries": queries, "episodes": episodes, "seed": seed, **uneven}
     try:
@@ -51,7 +54,7 @@ def evaluate(
             **context,
         }
         found = {"classes": len(drawn.class_names), "left_out": list(drawn.left_out)}
-        found["redrawn"] = drawn.redrawn
+        found |= {"redrawn": drawn.redrawn, "copies": copies}
         if uneven:
             found["capped"] = drawn.capped
         shared = _episode_arrays(data, drawn)
@@ -82,6 +85,15 @@ def evaluate(
                 )
             )
     return records
+
+
+def _ungrouped_copies(data: Data) -> int:
+    """Samples that repeat another's content, and that no group keeps on its side."""
+    if isinstance(data.store, Arrays):  # hashing every row would take longer than the probe
+        return 0
+    order = np.lexsort((groups := data.group_codes(), data.digests))
+    digests, groups = data.digests[order], groups[order]
+    return int(np.sum((digests[1:] == digests[:-1]) & (groups[1:] != groups[:-1])))
 
 
 def _episode_arrays(data: Data, drawn: Episodes) -> dict[str, np.ndarray]:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ood.errors import OodError
+from ood.errors import OodError, unknown
 from ood.probes import linear, metrics, neighbours, tuning
-from ood.protocols.classifiers import Classifier
+from ood.protocols.classifiers import Classifier, weights_by_class
 from ood.protocols.data import Data
 
 LINEAR: dict[str, Any] = {
@@ -69,7 +69,7 @@ class Trainer:
         if self.one_vs_rest and classifier not in ("svm-ovr", "lr"):
             raise OodError(f"Multi-label sets need --classifier svm or lr, not {classifier}.")
         if not isinstance(classifier, str):
-            return _fit_estimator(classifier, *problem)
+            return _fit_estimator(classifier, self._x, self._y, self.classes)
         if classifier in LINEAR:
             models = LINEAR[classifier](*problem, values, rows=rows)
             return lambda x: [model.scores(x) for model in models]
@@ -105,10 +105,16 @@ def headline(scores: np.ndarray, truth: np.ndarray) -> float:
     return float(metrics.multi_label(scores, scores > 0, truth, np.arange(len(truth)))["map"][0])
 
 
-def _fit_estimator(estimator: Any, x: np.ndarray, y: np.ndarray, n_classes: int) -> Scorer:
+def _fit_estimator(estimator: Any, x: np.ndarray, y: np.ndarray, classes: np.ndarray) -> Scorer:
     from sklearn.base import clone
 
-    model = clone(estimator).fit(x.copy(), y)  # some estimators scale their input in place
+    estimator, n_classes = clone(estimator), len(classes)
+    codes = {name: code for code, name in enumerate(classes.tolist())}
+    for key, weights in weights_by_class(estimator).items():  # it will see codes, not names
+        for name in set(map(str, weights)) - codes.keys():
+            raise unknown(f"class in {key}", name, codes)
+        estimator.set_params(**{key: {codes[str(name)]: weights[name] for name in weights}})
+    model = estimator.fit(x.copy(), y)  # some estimators scale their input in place
 
     def scores(rows: np.ndarray) -> list[np.ndarray]:
         votes = np.eye(n_classes, dtype=np.float32)[model.predict(rows.copy())]

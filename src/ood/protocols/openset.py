@@ -8,8 +8,9 @@ import numpy as np
 
 from ood.errors import OodError
 from ood.probes import detection, metrics
+from ood.probes.paired import group_codes
 from ood.protocols.classifiers import Classifier
-from ood.protocols.data import Data, group_codes
+from ood.protocols.data import Data
 from ood.protocols.detectors import Detection, Detectors
 from ood.protocols.leaks import without_leaks
 from ood.protocols.request import SCORES

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ood.datasets.catalog.benchmarks import Benchmark, Selection
+from ood.datasets.load import is_manifest
 from ood.digests import fingerprint
 from ood.errors import OodError, some
-from ood.store.find import Shelf, describe, matches
+from ood.store.find import Shelf, among, describe, matches
 from ood.store.header import Header
+from ood.store.origins import made_from
 from ood.store.read import Store
 from ood.store.serving import serves
 from ood.store.variants import differences
@@ -40,7 +42,7 @@ def named_side(shelf: Shelf, name: str, models: list[str], preferred: list[Store
         dataset, split = name, ""
         if not shelf.matching(dataset=name) and shelf.has(name):
             return Side(name, [shelf.named(name)])
-    chosen = [s for s in preferred if matches(s.header, models, dataset, split)]
+    chosen = among(preferred, models, dataset, split)
     stores = chosen or shelf.select(models, dataset, split or None)
     return _one_split(Side(name, stores))
 
@@ -53,8 +55,9 @@ def benchmark_side(
     preferred: list[Store],
 ) -> Side:
     def serving(stores: Sequence[Store]) -> list[Store]:
-        wanted = (models, selection.name, selection.split)
-        named = [s for s in stores if s.complete and matches(s.header, *wanted)]
+        named = among([s for s in stores if s.complete], models, selection.dataset, selection.split)
+        if not is_manifest(selection.dataset):
+            named = made_from(named, selection.root)
         return [store for store in named if serves(store.header, selection, benchmark.transform)]
 
     if not (stores := serving(preferred)):

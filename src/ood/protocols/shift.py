@@ -13,7 +13,7 @@ from ood.probes import metrics, tuning
 from ood.protocols.classifiers import Classifier, identity, resolve
 from ood.protocols.data import Data
 from ood.protocols.fitting import CLASSIFIERS, LINEAR, Trainer, encode, headline, sample_scores
-from ood.protocols.leaks import without_leaks
+from ood.protocols.leaks import one_source, without_leaks
 from ood.results.record import Record
 
 log = logging.getLogger("ood")
@@ -97,7 +97,7 @@ def role_of(train: Data, test: Data) -> str:
     """A test set is in distribution if it is another split of the data trained on, unperturbed."""
     ours, theirs = train.store.header, test.store.header
     perturbed = ours.recipe.get("perturbation") != theirs.recipe.get("perturbation")
-    return "ind" if ours.source == theirs.source and not perturbed else "ood"
+    return "ind" if one_source(train.store, test.store) and not perturbed else "ood"
 
 
 def _paper_rank(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ood.digests import fingerprint
-from ood.errors import OodError
+from ood.errors import OodError, some
 from ood.results.record import Record, Row
 from ood.store.variants import variants_of
 
@@ -41,6 +41,30 @@ def repeated_contests(records: Sequence[Record]) -> list[dict[str, list[Record]]
     return found
 
 
+def doubts(records: Sequence[Record]) -> Iterator[str]:
+    """What a reader must know before trusting a comparison of these results."""
+    tested = {_named_set(one) for one in records if one.protocol == "train-test"}
+    for rivals in _gathered(records, ignored=None):
+        models = some(sorted({one.stores["test"]["model"] for one in rivals}))
+        for role in ("train", "test"):
+            stores = [one.stores[role] for one in rivals if role in one.stores]
+            if len({store.get("listing") for store in stores} - {None}) > 1:
+                yield (
+                    f"The results of {models} come from different samples or labels of "
+                    f"{stores[0]['dataset']}:{stores[0]['split']}. Extract all of them again, and "
+                    "probe them in one command."
+                )
+        if rivals[0].protocol == "imported" and tested:
+            yield (
+                f"The predictions of {models} are for {_named_set(rivals[0])}, which no train/test "
+                f"result has; there are results for {some(sorted(tested))}."
+            )
+
+
+def _named_set(record: Record) -> str:
+    return f"{record.stores['test']['dataset']}:{record.stores['test']['split']}"
+
+
 def columns(record: Record) -> Row:
     """What a contest asks, as the columns of a row."""
     test = record.stores["test"]
@@ -50,7 +74,7 @@ def columns(record: Record) -> Row:
         if store := record.stores.get(role):
             asked[role] = f"{store['dataset']}:{store['split']}"
     chosen = test["selection"] or {}
-    asked |= {key: chosen[key] for key in ("label", "where") if key in chosen}
+    asked |= {key: chosen[key] for key in ("label", "where", "part") if key in chosen}
     if perturbation := test.get("recipe", {}).get("perturbation"):
         asked["perturbation"] = perturbation
     return asked
@@ -99,7 +123,7 @@ def _gathered(records: Iterable[Record], ignored: str | None) -> Iterator[list[R
 
 
 def _side(store: dict[str, Any]) -> list[Any]:
-    chosen = [store["selection"].get(key) for key in ("label", "classes", "where")]
+    chosen = [store["selection"].get(key) for key in ("label", "classes", "where", "part")]
     return [store["dataset"], store["split"], store["recipe"].get("perturbation"), chosen]
 
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from ood.datasets.catalog.benchmarks import builtin, load_benchmarks
+from ood.report.contests import doubts
 from ood.results.record import Record, saved_records
 from ood.store.find import Shelf
 from ood.workspace import PathLike, Workspace
@@ -42,4 +43,6 @@ def current_records(workspace: Workspace, benchmarks: Sequence[PathLike] = ()) -
     ]
     if stale := len(records) - len(current):
         log.info("Left out %d results whose store or benchmark has changed since.", stale)
+    for doubt in dict.fromkeys(doubts(current)):
+        log.warning("%s", doubt)
     return current

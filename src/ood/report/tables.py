@@ -69,6 +69,7 @@ def similarity_tables(rows: Sequence[Row]) -> list[Table]:
         "samples",
         "role",
         "where",
+        "part",
         "perturbation",
     )
 
@@ -142,6 +143,12 @@ def _episodes(rows: list[Row]) -> Table:
     ]
     if any(row.get("ci95_data") is not None for row in rows):
         notes.append("± covers the draw of episodes, and (±) the choice of samples too.")
+    notes += [
+        f"{row['copies']:,} samples are copies of others, so one can be in an episode's support "
+        "and its twin among the queries. Remove them, or give twins one group."
+        for row in rows
+        if row.get("copies")
+    ]
     notes += ["Groups are ignored, so support and queries may share one."] * first["ignore_groups"]
     how = f"{first['ways']}-way, {first['episodes']} episodes, seed {first['seed']}"
     title = _join(first.get("benchmark"), _set(first), f"accuracy (%) ± 95% interval, {how}")
@@ -272,6 +279,7 @@ def _set(row: Row) -> str:
         details.append(
             f"{column} {'/'.join(kept)}" if len(kept) < 4 else f"{len(kept)} by {column}"
         )
+    details += [f"#{row['part']}"] if "part" in row else []
     return " ".join([name, *details, *filter(None, [row.get("perturbation")])])
 
 

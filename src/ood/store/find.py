@@ -11,6 +11,7 @@ from ood.errors import OodError, some
 from ood.presets import resolve
 from ood.store import lineage
 from ood.store.header import Header, stem
+from ood.store.origins import made_from
 from ood.store.read import Store
 from ood.store.urls import public
 from ood.store.variants import is_plain, variants
@@ -77,7 +78,7 @@ class Shelf:
         superseded: bool = False,
     ) -> list[Store]:
         stores = self.all if superseded else self.current
-        return [store for store in stores if matches(store.header, model, dataset, split)]
+        return among(stores, model, dataset, split)
 
     def chosen(
         self,
@@ -88,8 +89,7 @@ class Shelf:
     ) -> list[Store]:
         """The stores named, or else all current ones that match, finished or not. Never none."""
         stores = [self.named(name) for name in many(names)] or self.current
-        stores = [store for store in stores if matches(store.header, model, dataset, split)]
-        if not stores:
+        if not (stores := among(stores, model, dataset, split)):
             raise self._nothing(*(next(iter(many(one)), None) for one in (model, dataset, split)))
         return stores
 
@@ -110,7 +110,7 @@ class Shelf:
         for one in many(model) or [None]:
             for data in many(dataset) or [None]:
                 for part in many(split) or [None]:
-                    if not any(matches(store.header, one, data, part) for store in chosen):
+                    if not among(chosen, one, data, part):
                         raise self._nothing(one, data, part)
         self.refuse_doubt(chosen)
         for problem in self.unreadable.values():
@@ -141,6 +141,21 @@ class Shelf:
             f"{f', which has: {held}' if held else ''}. Make one with "
             f"`ood extract --model {model or 'MODEL'} --dataset {dataset or 'DATASET'}`."
         )
+
+
+def among(
+    stores: Sequence[Store],
+    model: OneOrMany[str],
+    dataset: OneOrMany[PathLike],
+    split: OneOrMany[str],
+) -> list[Store]:
+    """The stores that match. A dataset given as a path means that very folder or manifest."""
+    found = {
+        id(store)
+        for one in many(dataset) or [None]
+        for store in made_from([s for s in stores if matches(s.header, model, one, split)], one)
+    }
+    return [store for store in stores if id(store) in found]
 
 
 def matches(

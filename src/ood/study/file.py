@@ -10,11 +10,13 @@ from ood.datasets import catalog
 from ood.datasets.catalog.benchmarks import load_benchmarks
 from ood.datasets.load import dataset_name
 from ood.datasets.tables import read_text
-from ood.errors import OodError
+from ood.errors import OodError, unknown
 from ood.extract.options import Running, Sampling
 from ood.forms import NUMBER, check_table
 from ood.presets import factory_of
-from ood.protocols.request import Request
+from ood.probes import fewshot
+from ood.protocols import fitting
+from ood.protocols.request import SCORES, Request
 from ood.workspace import PathLike, many
 
 _NAMES = (str, list)
@@ -142,8 +144,12 @@ def _encoder(entry: Any, folder: Path) -> dict[str, Any]:
 def _tasks(probe: Any, study: dict[str, Any], folder: Path, place: str) -> list[Task]:
     """A probe that names no data of its own runs on the study's benchmarks and datasets."""
     check_table(probe, _PROBE, place)
-    if ("train" in probe) != ("test" in probe):
+    if ("train" in probe) != bool(probe.get("test")):
         raise OodError(f"{place}: `train` and `test` go together.")
+    known = ["svm", "kmeans", "text-mlp", *fewshot.CLASSIFIERS, *fitting.CLASSIFIERS, *SCORES]
+    for name in map(str, many(probe.get("classifier"))):
+        if name.lower() not in known:
+            raise unknown(f"classifier in {place}", name, known)
     targets = probe if probe.keys() & {*_TARGETS, "train"} else study
     options = {key: probe[key] for key in _OPTIONS if key in probe}
     if Path(model := options.get("text_encoder", "")).suffix and _path(folder, model).exists():

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ood.datasets import catalog
 from ood.datasets.catalog.benchmarks import load_benchmarks
@@ -15,6 +15,7 @@ from ood.extract.encoders.spec import ModelSpec, model_specs
 from ood.extract.job import extract, finished_stores
 from ood.extract.work import Work, gather
 from ood.probing import probe
+from ood.protocols.reuse import Plan
 from ood.results.record import Record, Row
 from ood.results.result import Rows
 from ood.store.find import Shelf
@@ -148,13 +149,16 @@ class _Runner:
         if task.benchmark:
             options["benchmark"] = task.benchmark
         elif len(task.parts) > 1:
-            options |= {"train": str(task.parts[0]), "test": list(map(str, task.parts[1:]))}
+            train, *tests = (
+                f"{p.dataset}:{p.split}" if p.split else str(p.dataset) for p in task.parts
+            )
+            options |= {"train": train, "test": tests}
         if task.benchmark or len(task.parts) > 1:
             options["model"] = [store.model for cell in cells for store in cell.stores]
         stores = list({store.path: store for cell in cells for store in cell.stores}.values())
         missing = []
         for seed in self.study.seeds:
-            missing += probe(stores, **options, seed=seed, dry_run=True).missing
+            missing += cast(Plan, probe(stores, **options, seed=seed, dry_run=True)).missing
         for cell in cells:
             models = {store.model for store in cell.stores}
             cell.to_fit = max(cell.to_fit or 0, sum(row["model"] in models for row in missing))
@@ -191,9 +195,8 @@ def _together(cells: list[Cell], step: Callable[[list[Cell]], None]) -> None:
 
 def _dataset_names(task: Task) -> set[str]:
     found = load_benchmarks(task.benchmark) if task.benchmark else []
-    return _with_sources(
-        [one.dataset for one in (*task.parts, *(s for b in found for s in b.selections))]
-    )
+    datasets = [part.dataset for part in task.parts]
+    return _with_sources(datasets + [s.dataset for one in found for s in one.selections])
 
 
 def _with_sources(datasets: list[Any]) -> set[str]:

@@ -1,0 +1,40 @@
+"""Telling the stores of namesake folders apart, by where this machine made them from."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ood.store import claims
+from ood.store.read import Store
+from ood.workspace import PathLike, Workspace
+
+
+def origins(store: Store) -> set[Path]:
+    """The folders or manifests, still in place, that a store was extracted from here.
+
+    There are none for a store that was pulled or imported, or whose data has moved.
+    """
+    if store.precision is None:
+        return set()
+    found = claims.of(Workspace(store.path.parent.parent), store.path)
+    return {path for claim in found if (path := Path(claim.origin)).exists()}
+
+
+def apart(a: Store, b: Store) -> bool:
+    """Whether two stores are known to come from different folders."""
+    ours, theirs = origins(a), origins(b)
+    return bool(ours and theirs) and ours.isdisjoint(theirs)
+
+
+def made_from(stores: Sequence[Store], dataset: PathLike | None) -> list[Store]:
+    """Where `dataset` is a path, leave out the stores of other folders with the same name."""
+    bare = isinstance(dataset, str) and Path(dataset).name == dataset
+    if dataset is None or bare or not (path := Path(dataset).expanduser()).exists():
+        return list(stores)
+    path, known = path.resolve(), [origins(store) for store in stores]
+    own = [path in found for found in known]
+    claimed = {store.header.key for store, ours in zip(stores, own, strict=True) if ours}
+    return [
+        store
+        for store, found, ours in zip(stores, known, own, strict=True)
+        if ours or not (found or store.header.key in claimed)
+    ]

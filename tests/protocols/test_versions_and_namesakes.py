@@ -1,0 +1,126 @@
+"""Figures never come from another folder of the same name, or from labels since corrected."""
+
+import shutil
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import ood
+from tests.support import IMAGE, blobs, class_folders, cli, imported, write_image, write_video
+
+EPISODES = ("--ways", 3, "--shots", 1, "--queries", 2, "--episodes", 5)
+
+
+def extract(*datasets, **options):
+    return ood.extract_features(IMAGE, list(datasets), precision="fp32", **options)
+
+
+def test_a_path_means_that_folder_and_not_its_namesake(tmp_path):
+    first, second = (class_folders(tmp_path / v / "photos", seed=n) for n, v in enumerate("ab"))
+    extract(first)
+    assert "No store" in cli("probe", "--dataset", second, *EPISODES).err
+    [store] = extract(second)
+    rows = cli("probe", "--dataset", second, *EPISODES, "--json").rows
+    assert [row["store"] for row in rows] == [store.id]
+    assert len(cli("probe", "--dataset", "photos", *EPISODES, "--json").rows) == 2
+
+
+def test_sets_with_one_title_each_keep_their_own_folder_and_column(tmp_path):
+    for seed, name in enumerate(("a/train", "a/test", "b/test", "c/test")):
+        class_folders(tmp_path / name, seed=seed)
+    file = tmp_path / "shift.toml"
+    file.write_text("""
+train = { dataset = "a/train" }
+ind = { dataset = "a/test" }
+ood = [{ dataset = "b/test" }, { dataset = "c/test" }]
+""")
+    stores = ood.extract_features(IMAGE, benchmark=file, precision="fp32")
+    result = ood.probe(benchmark=file, classifier="proto")
+    assert [record.rows[0]["store"] for record in result.records] == [s.id for s in stores[1:]]
+    table = cli("probe", "--benchmark", file, "--classifier", "proto").out
+    assert all(title in table for title in ("test #1", "test #2"))
+
+    sides = {"train": tmp_path / "a/train", "test": [tmp_path / "a/test", tmp_path / "b/test"]}
+    records = ood.probe(**sides, classifier="proto").records
+    assert [record.rows[0]["role"] for record in records] == ["ind", "ood"]
+
+
+def test_labels_corrected_in_one_store_do_not_live_on_in_another(tmp_path):
+    data = class_folders(tmp_path / "pets")
+    for name in ("one", "two"):
+        extract(data, name=name)
+    ood.probe(ways=3, shots=1, queries=2, episodes=5)
+    (data / "class0/000.png").rename(data / "class1/moved.png")
+    extract(data, name="one")
+    for chosen in ([], ["--model", "two"]):
+        assert "1 of the same files different labels" in cli("probe", *chosen, *EPISODES).err
+    assert cli("probe", "--model", "one", *EPISODES).status == 0
+    assert "different samples or labels" in cli("compare").err
+    extract(data, name="two")
+    assert len({row["value"] for row in cli("probe", *EPISODES, "--json").rows}) == 1
+
+
+def test_a_grown_dataset_is_compared_on_the_samples_that_all_stores_have(tmp_path):
+    data = class_folders(tmp_path / "pets")
+    extract(data, name="old")
+    write_image(data / "class0/new.png", 77)
+    extract(data, name="new")
+    run = cli("probe", *EPISODES, "--json")
+    assert len({(row["value"], row["samples"]) for row in run.rows}) == 1
+    assert "12 samples that they share" in run.err
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "words"),
+    [
+        ("a.mp4,x,p1,,", "c.mp4,x,p1,,", "1 groups are in both"),
+        ("a.mp4,x,,0,1", "a.mp4,x,,0.1,1", "1 videos are in both"),
+        ("a.mp4,x,,,", "a.mp4,x,,1,2", "1 videos are in both"),
+    ],
+)
+def test_train_csv_beside_test_csv_is_one_dataset(tmp_path, train, test, words):
+    for seed, name in enumerate("abcd"):
+        write_video(tmp_path / f"{name}.mp4", seed)
+    (tmp_path / "train.csv").write_text(f"path,label,group,start,end\n{train}\nb.mp4,y,,,\n")
+    (tmp_path / "test.csv").write_text(f"path,label,group,start,end\n{test}\nd.mp4,y,,,\n")
+    extract(tmp_path / "train.csv", tmp_path / "test.csv")
+    run = cli("probe", "--train", "train", "--test", "test", "--classifier", "proto")
+    assert run.status == 1
+    assert words in run.err
+
+
+def test_copies_that_can_straddle_an_episode_are_counted(tmp_path):
+    data = class_folders(tmp_path / "pets")
+    shutil.copy(data / "class0/000.png", data / "class0/000 copy.png")
+    extract(data)
+    assert "1 samples are copies" in cli("probe", *EPISODES).out
+
+
+def test_class_weights_reach_the_class_that_they_name():
+    (x, _), (test, _) = blobs(classes=10), blobs(classes=10, seed=1)
+    y, estimator = np.arange(1, 11).repeat(30), LogisticRegression(class_weight={1: 1e-4})
+    arrays = ood.probe(train=(x, y), test=(test, y), classifier=estimator).records[0].arrays
+    expected = estimator.fit(x[:, 0], y).predict(test[:, 0])
+    assert np.mean(arrays["classes"][arrays["predictions"]].astype(int) == expected) > 0.99
+    with pytest.raises(ood.OodError, match="class_weight"):
+        ood.probe(x, y, classifier=estimator)
+
+
+def test_options_that_take_one_value_do_not_repeat_and_others_take_arrays(tmp_path):
+    store = imported(tmp_path, *blobs())
+    assert "--seed was given more than once" in cli("probe", "--seed", 1, "--seed", 2).err
+    rows = ood.probe(store, shots=np.array([1, 2]), episodes=2).rows
+    assert [row["shots"] for row in rows] == [1, 2]
+
+
+def test_predictions_that_meet_no_result_are_named(tmp_path):
+    for model in "ab":
+        for seed, split in enumerate(("train", "test")):
+            imported(
+                tmp_path, *blobs(seed=seed), model, split=split, ids=np.arange(180) + 999 * seed
+            )
+    ood.probe(train="d:train", test="d:test", classifier="proto")
+    (tmp_path / "p.csv").write_text("id,prediction\n999,class0\n")
+    ood.import_predictions(tmp_path / "p.csv", model="tuned", dataset="d")
+    assert "tuned are for d:all" in cli("compare").err
