@@ -84,6 +84,19 @@ def _write_npz(store: Store, file: Path) -> None:
 
 
 def _write_parquet(store: Store, file: Path) -> None:
+    import polars as pl
+
+    try:
+        _stream_parquet(store, file)
+    except pl.exceptions.PolarsError as error:  # as it reports a full disk
+        why = str(error).partition("\n")[0]
+        raise OodError(
+            f"Parquet cannot be written in {file.parent} ({why}). It needs room there for "
+            "twice the store's size."
+        ) from None
+
+
+def _stream_parquet(store: Store, file: Path) -> None:
     """Polars cannot append to a file, so parts are written first and then streamed into one."""
     import polars as pl
 

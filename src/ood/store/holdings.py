@@ -11,7 +11,7 @@ from ood.digests import checksum
 from ood.errors import DamagedError, OodError
 from ood.results.record import Record
 from ood.store import arrays, lineage, manifest
-from ood.store.header import Header, within_limit
+from ood.store.header import Header, stem, within_limit
 from ood.store.places import Place, join
 from ood.store.read import in_parallel, short_id
 
@@ -131,6 +131,13 @@ class Holdings:
     def current(self) -> list[Copy]:
         old = lineage.superseded([one.header for one in self.all])
         return [one for number, one in enumerate(self.all) if number not in old]
+
+    def doubt(self, store: Copy) -> str | None:
+        """A folder that does not open, and may hold a later revision of `store`."""
+        earlier = {store.header.folder(revision) for revision in store.header.supersedes}
+        cut = [one for one in self.arriving if one.rpartition("/")[2] not in earlier]
+        alike = (one for one in (*self.unreadable, *cut) if stem(one) == stem(store.folder))
+        return next(alike, None)
 
     def staleness(self) -> Callable[[Record], bool]:
         """A test of whether a result comes from a store that is superseded here."""

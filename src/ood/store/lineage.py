@@ -10,12 +10,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ood.digests import fingerprint
 from ood.store.header import Header
 
 
 def related(a: Header, b: Header) -> bool:
     """Only a store of the same recipe, samples and precision can supersede another."""
-    return (a.key, a.precision) == (b.key, b.precision)
+    return _family(vars(a)) == _family(vars(b)) and a.subset == b.subset
 
 
 def superseded(headers: Sequence[Header]) -> set[int]:
@@ -23,7 +24,7 @@ def superseded(headers: Sequence[Header]) -> set[int]:
     families = defaultdict(list)
     for place, header in enumerate(headers):
         if header.revision:
-            families[header.key, header.precision].append(place)
+            families[_family(vars(header)), fingerprint(header.subset)].append(place)
 
     def over(a: int, b: int) -> bool:
         upper, lower = headers[a], headers[b]
@@ -62,13 +63,16 @@ def is_stale(
     """Whether a result's store is not among the `current` revisions, and has a successor."""
     revision = provenance["revision"]
     return revision not in current and any(
-        revision in header.supersedes
-        and all(getattr(header, key) == provenance.get(key) for key in _SUBJECT)
+        revision in header.supersedes and _family(vars(header)) == _family(provenance)
         for header in headers
     )
 
 
-_SUBJECT = ("model_id", "dataset", "split", "precision", "recipe")
+def _family(store: Mapping[str, Any]) -> str:
+    """An imported file is the same file when its features have another length."""
+    recipe = store.get("recipe") or {}
+    names = [store.get(key) for key in ("model_id", "dataset", "split", "precision")]
+    return fingerprint([*names, "imported" if "imported" in recipe else recipe])
 
 
 def _with_history(header: Header, edition: int, histories: Sequence[dict[str, int]]) -> Header:

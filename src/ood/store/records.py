@@ -30,6 +30,9 @@ _NEEDED = {
     "imported": _DECISIONS,
     "clustering": (*_DECISIONS, "truth", "clusters"),
     "train-test": (*_DECISIONS, "truth", "scores"),
+    "open-set": (*_DECISIONS, "groups", "truth", "scores"),
+    "zero-shot": (*_DECISIONS, "groups", "truth", "scores"),
+    "cka": (),
     "episodes": (*_DECISIONS, "truth", "support", "query", "episode_classes"),
     "tsne": ("ids", "classes", "truth", "domain", "points"),
 }
@@ -103,7 +106,7 @@ def _check_arrays(record: Record) -> None:
     arrays = record.arrays
     if not all(isinstance(array, np.ndarray) for array in arrays.values()):
         raise ValueError("it holds something other than arrays")
-    if record.protocol not in _NEEDED:
+    if not _NEEDED.get(record.protocol):
         return
     if missing := [name for name in _NEEDED[record.protocol] if name not in arrays]:
         raise ValueError(f"it has no {missing[0]}")

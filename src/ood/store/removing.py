@@ -67,7 +67,8 @@ def remove_stores(
     unnamed = len(doomed) > max(1, len(many(wanted.store))) or (len(files) > 1 and not doomed)
     if unnamed and not superseded and not (yes(rows) if callable(yes) else yes):
         raise OodError(f"Nothing was removed. To remove all this, add --yes:\n{listing(rows)}")
-    for one in _revived(holdings, doomed):
+    restored = _revived(holdings, doomed)
+    for one in restored:
         log.warning("%s: %s is current again.", one.header.title, one.id)
     stems = {stem(str(folder)) for folder in broken.values()}
     for one in before:
@@ -77,6 +78,11 @@ def remove_stores(
         with home.lock():
             for name in files:
                 (home.path / name).unlink(missing_ok=True)
+            for one in restored:  # so that it also wins wherever the reverted revision still is
+                undone = [
+                    old.header for old in doomed if one.header.revision in old.header.supersedes
+                ]
+                lineage.succeeding(one.header, undone, undone).save(home.path / one.folder)
             for one in sorted(doomed, key=lambda one: len(one.header.supersedes)):  # oldest first
                 remove(home, home.path / one.folder)
             for folder in broken.values():

@@ -1,11 +1,10 @@
 """Publishing a draft as the current revision of its store."""
 
+import logging
 from pathlib import Path
 
-import numpy as np
-
 from ood.digests import file_checksum
-from ood.errors import DamagedError
+from ood.errors import DamagedError, OodError
 from ood.store import arrays, claims, lineage
 from ood.store.claims import Claim
 from ood.store.draft import Draft
@@ -14,6 +13,8 @@ from ood.store.header import Header, stem
 from ood.store.places import Folder, discard
 from ood.store.read import Store
 from ood.workspace import Workspace
+
+log = logging.getLogger("ood")
 
 
 def publish(draft: Draft, claim: Claim) -> Store | None:
@@ -36,6 +37,8 @@ def publish(draft: Draft, claim: Claim) -> Store | None:
         )
         rivals = [store for store in family if store in shelf.current and store not in twins]
         older = [store for store in rivals if _outdates(draft, header, claim.origin, store)]
+        if not older and twin not in shelf.current:
+            _refuse_old_copy(draft, header, claim.origin, rivals)
         header = lineage.succeeding(
             twin.header if twin else header,
             [store.header for store in older if store.complete],
@@ -47,6 +50,12 @@ def publish(draft: Draft, claim: Claim) -> Store | None:
         for store in rivals:
             if store not in older:
                 claims.forget(workspace, store.path, claim.origin)
+                if store.complete:
+                    log.warning(
+                        "%s: %s stays current beside %.8s, since it comes from other data than "
+                        "%s holds. If it is out of date, remove it with `ood rm %s`.",
+                        *(header.title, store.id, header.revision, claim.origin, store.id),
+                    )
             elif not store.complete:
                 remove(workspace, store.path)
         for path, problem in shelf.unreadable.items():  # this job's store, with its header lost
@@ -65,14 +74,48 @@ def remove(workspace: Workspace, store: Path) -> None:
 def _outdates(draft: Draft, header: Header, origin: str, other: Store) -> bool:
     """Whether `other` comes from an older listing of the same data, and not from a namesake."""
     origins = {claim.origin for claim in claims.of(draft.workspace, other.path)}
+    if origin in origins and "imported" in header.recipe:  # other files were copies of this one
+        return True
     if any(Path(elsewhere).exists() for elsewhere in origins - {origin}):
         return False
     if origin in origins or not other.complete:
         return origin in origins
-    try:  # its folder has moved, or it came from a teammate: the new store must hold all of it
-        return bool(np.isin(other.digests, arrays.read_table(draft.path, header, "digests")).all())
+    # Its folder has moved, or it came from a teammate: nothing that it says may be lost.
+    if header.revision in other.header.supersedes:
+        return False
+    columns = other.columns
+    try:
+        return set(columns) <= {column["name"] for column in header.columns} and (
+            _facts(other.path, other.header, columns) <= _facts(draft.path, header, columns)
+        )
     except DamagedError:
         return False
+
+
+def _facts(store: Path, header: Header, columns: list[str]) -> set[tuple[object, ...]]:
+    """The content, group and labels of each readable sample."""
+    places = [column["name"] for column in header.columns]
+    names = ["status", "digests", "groups", *(arrays.label_array(places.index(c)) for c in columns)]
+    status, digests, groups, *labels = (arrays.read_table(store, header, name) for name in names)
+    kept = status == arrays.READABLE
+    named = (
+        [frozenset(row) - {""} for row in one.reshape(header.rows, -1)[kept].tolist()]
+        for one in labels
+    )
+    return set(zip(digests[kept].tolist(), groups[kept].tolist(), *named, strict=True))
+
+
+def _refuse_old_copy(draft: Draft, header: Header, origin: str, rivals: list[Store]) -> None:
+    """Only the data that a correction was made in can take it back."""
+    for store in rivals:
+        if header.revision in store.header.supersedes:
+            remove(draft.workspace, draft.path)
+            raise OodError(
+                f"{header.title}: {origin} is an old copy. It gives the revision "
+                f"{header.revision:.8}, which {store.id} has replaced, and {store.id} was made "
+                "from another copy. That store is ready to use. To extract here, bring this copy "
+                "up to date; to keep both, use another dataset name or --workspace."
+            )
 
 
 def _seal(draft: Draft, header: Header, claim: Claim, older: list[Store]) -> Path:

@@ -37,8 +37,8 @@ def push(
 ) -> list[Row]:
     """Copy finished, current stores and their results to a folder, a `.zip` or an fsspec URL.
 
-    Gives a row for each, whose `action` is `copied`, `mended`, `present` or `outdated`. With
-    `check`, files that a URL already has are read back, and sent again if they are damaged.
+    Gives a row for each, whose `action` is `copied`, `mended`, `restored`, `present` or
+    `outdated`. With `check`, files that a URL already has are read back, and mended if damaged.
     """
     wanted = Wanted(store, model, dataset, split, benchmark)
     errand = _Errand(Folder(Workspace.at(workspace).path), wanted, results)
@@ -111,11 +111,12 @@ class _Errand:
         stems = {stem(one.folder) for one in self.stores}
         for folder, problem in self.source.unreadable.items():
             self._note(problem, not wanted or not chosen or stem(folder) in stems)
+        self.held = set() if wanted.store else self._hold_back()
         self.results = self._results(chosen) if results else {}
         unmet = wanted.unmet(chosen, [record for record, _ in self.results.values()])
         if unmet or not (self.stores or self.results):
             if self.problems:
-                raise self.problems[0]
+                raise self._failure([str(one) for one in self.problems])
             if chosen and not unmet:
                 raise OodError("No finished store matches. `ood extract` resumes unfinished ones.")
             raise nothing(self.source, unmet[0] if unmet and chosen else str(wanted))
@@ -141,10 +142,27 @@ class _Errand:
     def concluded(self, rows: list[Row], advice: str) -> list[Row]:
         if not self.problems:
             return rows
-        lines = (f"{one} {advice}" if isinstance(one, Flaw) else str(one) for one in self.problems)
+        lines = [f"{one} {advice}" if isinstance(one, Flaw) else str(one) for one in self.problems]
+        rest = [f"The other {len(rows):,} stores and results arrived."] if rows else []
+        raise self._failure(lines + rest)
+
+    def _failure(self, lines: list[str]) -> OodError:
         kind = DamagedError if isinstance(self.problems[0], DamagedError) else OodError
-        rest = f"\nThe other {len(rows):,} stores and results arrived." if rows else ""
-        raise kind("\n".join(lines) + rest)
+        return kind("\n".join(lines))
+
+    def _hold_back(self) -> set[str | None]:
+        """Drop the stores whose successor may be one that does not open; gives their revisions."""
+        doubts = {one: doubt for one in self.stores if (doubt := self.source.doubt(one))}
+        self.stores = [one for one in self.stores if one not in doubts]
+        self.problems += [
+            OodError(
+                f"Held back {one.header.title}: {self.source.place.show(folder)} does not open, "
+                "and may be a later revision. Repair or remove it, or finish its push; "
+                f"--store {one.id} takes this one all the same."
+            )
+            for one, folder in doubts.items()
+        ]
+        return {one.header.revision for one in doubts}
 
     def _note(self, problem: OodError, matters: bool) -> None:
         """What does not open cannot be filtered; it fails a command only if it may be wanted."""
@@ -168,6 +186,7 @@ class _Errand:
             name: (record, sizes[name])
             for name, record in zip(sizes, in_parallel(peek, sizes, place.workers), strict=True)
             if record and self.wanted.result(record, stores) and not stale(record)
+            if self.held.isdisjoint(store["revision"] for store in record.stores.values())
         }
 
     def _store(self, store: Copy, target: Holdings, check: bool) -> Row:
@@ -179,6 +198,8 @@ class _Errand:
             with progress(header.title, len(transfer.files), "files") as advance:
                 action, arrived = transfer.run(advance)
             path = arrived.shown
+            if action == "present" and arrived not in before and arrived in target.current:
+                action = "restored"
         for old in set(before) - set(target.current):
             log.info("%s: %s supersedes %s.", header.title, store.id, old.id)
         names = {key: getattr(header, key) for key in _NAMES}

@@ -112,6 +112,13 @@ class Transfer:
             lacking = (file for file in new if self.place.size(join(copy.folder, file)) is None)
             if (needed := sum(map(self.source.size, lacking))) > room:
                 raise OodError(
-                    f"{self.header.title} needs {needed / 1e9:,.2f} GB, and {self.place.shown} has "
-                    f"room for {room / 1e9:,.2f}. Make room and run the command again."
+                    f"{self.header.title} needs {_amount(needed)}, and {self.place.shown} has "
+                    f"room for {_amount(room)}. Make room and run the command again."
                 )
+
+
+def _amount(size: int) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:,.2f} {unit}"
+    return f"{size} bytes"

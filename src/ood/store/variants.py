@@ -36,12 +36,18 @@ def variants_of(stores: Sequence[Mapping[str, Any]], tag: bool = True) -> list[s
     if "transform" in differing:
         differing = [key for key in differing if key != "interpolation"]
     notes = [" ".join(f"{key}={one[key]}" for key in differing if key in one) for one in traits]
+    finished = [note for store, note in zip(stores, notes, strict=True) if store["revision"]]
     return [
-        f"{note} store={(store['revision'] or 'unfinished')[:8]}".strip()
-        if tag and notes.count(note) > 1
+        f"{note} {_tag(store)}".strip()
+        if tag and store["revision"] and finished.count(note) > 1
         else note
         for store, note in zip(stores, notes, strict=True)
     ]
+
+
+def _tag(store: Mapping[str, Any]) -> str:
+    made = f" made={store['finished'][:19]}Z" if store.get("finished") else ""
+    return f"store={store['revision'][:8]}{made}"
 
 
 def differences(a: Header, b: Header) -> str:
