@@ -144,10 +144,11 @@ def test_seeds_make_one_cell_with_their_spread(tmp_path):
 
 
 def test_namesakes_are_never_averaged_or_joined(tmp_path):
-    for shots, dim in ((1, 8), (5, 16)):
-        store = imported(tmp_path, *blobs(dim=dim))
-        ood.probe(store, shots=shots, episodes=20)
-    chart, sheet = parts("Few-shot")
+    records = [
+        ood.probe(imported(tmp_path, *blobs(dim=dim)), shots=shots, episodes=20).records[0]
+        for shots, dim in ((1, 8), (5, 16))
+    ]
+    chart, sheet = build.SECTIONS["Few-shot"](Findings(records))
     assert len({line[1] for line in sheet.table.body}) == len(chart.data["lines"]["proto"]) == 2
 
 

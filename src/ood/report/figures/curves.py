@@ -31,15 +31,20 @@ def curves(
     size = (size[0], size[0]) if diagonal else size
     figure, found = panels(list(lines), size, columns, (0.4, 0.4))
     for axes, panel in zip(found, lines.values(), strict=True):
+        middle = (len(panel) - 1) / 2
         for place, (name, line) in enumerate(panel.items()):
             values, style = np.array(line.y, float), stroke(looks[name])
             # On a dense curve a few markers do, each encoder's in other places.
             every = (0.25 * (place + 0.5) / len(panel), 0.25) if len(values) > 12 else None
-            axes.plot(line.x, values, **style, markevery=every, markersize=4)
+            places = np.log(line.x) if log else np.array(line.x, float)
+            if line.error is not None:  # a step sideways, so that no bar hides another
+                places += np.ptp(places) * min(0.012, 0.05 / len(panel)) * (place - middle)
+            places = np.exp(places) if log else places
+            axes.plot(places, values, **style, markevery=every, markersize=4)
             if line.error is not None:
                 error = np.array(line.error, float)
                 ends = np.clip([values - error, values + error], min(0, np.nanmin(values)), 100)
-                axes.vlines(line.x, *ends, color=style["color"], linewidth=0.8, alpha=0.55)
+                axes.vlines(places, *ends, color=style["color"], linewidth=0.8, alpha=0.55)
         if log:
             axes.set_xscale("log")
             axes.minorticks_off()

@@ -63,6 +63,6 @@ def _recipes(rows: list[Row]) -> Sheet:
     keys = ("model", "model_id", "settings", "made_with")
     alike = _grouped(rows, lambda row: tuple(row[key] for key in keys))
     body = [[*(one[0][key] for key in keys), str(len(one))] for one in alike]
-    header = ["encoder", "weights", "recipe", "made with", "stores"]
+    header = ["encoder", "model id", "recipe", "made with", "stores"]
     table = Table("How the features were made", header, body, 4)
     return Sheet(["recipes"], table, [{key: r[key] for key in (*keys, "revision")} for r in rows])

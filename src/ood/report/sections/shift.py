@@ -71,7 +71,7 @@ def overall(findings: Findings) -> Iterator[Part]:
         main = [row for one in _grouped(headlines + drops, _test_set) for row in one]
         more = ["A drop is InD minus OoD."] * bool(drops) + _costs(headlines)
         name = ["shift", *subject(first)]
-        sheets.append(pivot(name, f"{title} (%)", main, {"encoder": model}, _column, more + notes))
+        sheets.append(pivot(name, f"{title} (%)", main, {"encoder": model}, _column, notes + more))
         if others := [row for row in whole if not row["headline"]]:
             title += ", other metrics (%)"
             sheets.append(
