@@ -85,3 +85,11 @@ def test_a_misspelt_name_or_path_is_named(tmp_path):
         load_dataset("eurosta")
     with pytest.raises(OodError, match="does not exist"):
         load_dataset(tmp_path / "gone")
+
+
+@pytest.mark.parametrize("top", ["", "wrapper/test/"])
+def test_files_of_unknown_kinds_do_not_vanish(tmp_path, top, caplog):
+    read(tmp_path, *(top + name for name in ("a/1.jpg", "a/2.heic", "b/1.jpg", "b/photo")))
+    assert "Left out 2 files" in caplog.text and "a/2.heic" in caplog.text
+    with pytest.raises(OodError, match=r"no sample: .*c\. They hold .*c/1.heic"):
+        read(tmp_path, top + "c/1.heic")

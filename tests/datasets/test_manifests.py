@@ -208,3 +208,16 @@ def test_a_manifest_becomes_stores_that_hide_its_folders_and_catch_a_leak(tmp_pa
     assert ood.probe(train="m:train", test="m:test", classifier="nn").rows[0]["value"] == 100
     with pytest.raises(OodError, match="Leak: 1 group"):
         ood.probe(train="m:train", test="m:leaky", classifier="nn")
+
+
+@pytest.mark.parametrize("gap", ["NA", "nan", "N/A"])
+def test_a_label_that_may_be_a_gap_must_be_spelt_out(folder, gap):
+    with pytest.raises(OodError, match=r"line 3.*missing label or a class"):
+        samples(written(folder, "path,label", "a.jpg,x", f"b.jpg,{gap}"))
+    rows = samples(written(folder, "path,label", "a.jpg,x", f"b.jpg,['{gap}']", "c.jpg,"))["all"]
+    assert [row.labels[0] for row in rows] == ["x", gap, ""]
+
+
+def test_whole_numbers_are_one_class_however_written(folder):
+    rows = samples(written(folder, "path,label", "a.jpg,0", "b.jpg,0.0", "c.jpg,1.10"))["all"]
+    assert [row.labels[0] for row in rows] == ["0", "0", "1.10"]

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from safetensors.numpy import save_file
 
 import ood
-from ood.datasets.arrays import as_names
+from ood.datasets.arrays import as_features, as_names
 from tests.store.stores import content, make
 from tests.support import blobs, cli, imported
 
@@ -176,7 +176,8 @@ def test_a_manifest_that_does_not_fit(tmp_path, text, message):
         ({"features": np.ones((4, 3))}, "collapsed"),
         ({"features": FLAT[:, 0]}, r"shape \(4,\)"),
         ({"features": FLAT[:0]}, r"shape \(0, 3\)"),
-        ({"features": np.zeros((4, 1001, 1))}, "at most 1,000"),
+        ({"features": np.zeros((4, 1001, 2))}, "at most 1,000"),
+        ({"features": FLAT[:, :, None]}, "Drop the last axis"),
         ({"labels": LABELS[:3]}, "4 samples"),
         ({"labels": [0.5, 1, 2, 3]}, "fractions"),
         ({"labels": ["x" * 5000] * 4}, "characters in a name"),
@@ -206,6 +207,51 @@ def test_bad_parquet_rows(rows, message):
         bring("x.parquet")
 
 
+@pytest.mark.parametrize("file", ["x.npz", "x.parquet"])
+def test_columns_in_the_file_count_as_in_a_manifest(tmp_path, file, monkeypatch):
+    monkeypatch.setattr("ood.store.importing._CHUNK_BYTES", 36)
+    features = blobs(classes=2, each=6, dim=3)[0][:, 0]
+    columns = {
+        "File_Path": [f"C0/v_C0_g{row // 4:02}_c{row:02}.avi" for row in range(12)],
+        "class_name": list("ab" * 6),
+        "split": ["train", "Test", "test"] * 4,
+        "group_id": ["NA"] * 10 + ["ann"] * 2,
+        "note": ["x"] * 12,
+    }
+    np.savez("x.npz", features=features, **columns)
+    pl.DataFrame({"features": features, **columns}).write_parquet("x.parquet")
+    assert "ignoring note" in cli("import", file, *NAMES, "--split", "test").err
+    store = ood.open_store(split="test")
+    assert_array_equal(store.features[:, 0], features[np.arange(12) % 3 > 0])
+    assert store.groups.tolist() == ["C0_g00"] * 2 + ["C0_g01"] * 3 + ["C0_g02", "ann", "ann"]
+    np.save("x.npy", store.features)
+    pl.DataFrame(columns).write_csv("labels.csv")
+    assert bring("x.npy", labels="labels.csv", split="test").revision == store.revision
+    in_order = manifest(tmp_path, "label\n" + "\n".join(columns["class_name"]))
+    assert bring(file, labels=in_order, split="test").revision == store.revision
+    assert "it has: test, train" in cli("import", file, *NAMES, "--split", "val").err
+
+
+def test_arrays_with_a_manifests_names_and_other_contents():
+    np.savez("x.npz", features=FLAT, labels=LABELS, classes=["a", "b"], images=np.ones((4, 2, 2)))
+    store = bring("x.npz")
+    assert store.header.generated_ids and store.labels.tolist() == LABELS.tolist()
+
+
+def test_features_as_people_hold_them():
+    import pandas as pd
+    import torch
+
+    tracked = torch.tensor(FLAT, requires_grad=True)
+    nullable = pd.DataFrame(FLAT).convert_dtypes()
+    for held in (tracked, list(tracked), pd.Series(list(FLAT)), nullable):
+        assert_array_equal(as_features(held), FEATURES)
+    assert_array_equal(as_features(tracked.bfloat16())[:, 0], tracked.detach().bfloat16().float())
+    nullable.iloc[0, 0] = pd.NA
+    with pytest.raises(ood.OodError, match="missing"):
+        as_features(nullable)
+
+
 def test_key_names_the_features():
     np.savez("x.npz", cls=FLAT, mean=FLAT * 2, labels=LABELS)
     assert "--key" in cli("import", "x.npz", *NAMES).err
@@ -216,6 +262,9 @@ def test_key_names_the_features():
     ("values", "names"),
     [
         ([1.0, 2.0], ["1", "2"]),
+        (["NA", float("nan")], ["NA", ""]),
+        (np.array(["a", float("nan")]), ["a", ""]),
+        ([["a", float("nan")], ["b", "c"]], [["a", ""], ["b", "c"]]),
         (np.array([1.0, None], object), ["1", ""]),
         ([b"a", "é".encode()], ["a", "é"]),
         ([[0, 1], [1, 0]], ["1", "0"]),

@@ -5,11 +5,12 @@ import uuid
 from collections import namedtuple
 
 import fsspec
+import numpy as np
 import pytest
 
 import ood
-from tests.store.stores import begin, content, make
-from tests.support import blobs, cli, imported
+from tests.store.stores import begin, content, make, tree
+from tests.support import IMAGE, blobs, cli, imported, write_image
 
 RELABELLED = {"labels": {"label": ["class1", *content()[1][1:]]}}
 
@@ -115,3 +116,41 @@ def test_a_full_disk_is_explained(workspace, tmp_path, monkeypatch):
     assert "No space left" in cli("export", tmp_path / "x.parquet").err
     monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(100))
     assert "kB, and" in (err := cli("push", tmp_path / "team").err) and "for 100 bytes" in err
+
+
+def test_a_split_that_is_gone_is_named(tmp_path):
+    for number in range(4):
+        write_image(tmp_path / f"{number}.png", number)
+
+    def extract(*splits):
+        rows = "".join(f"{number}.png,a,{split}\n" for number, split in enumerate(splits))
+        (tmp_path / "d.csv").write_text("path,label,split\n" + rows)
+        return cli("extract", "--model", IMAGE, "--dataset", tmp_path / "d.csv").err
+
+    assert "ood rm" not in extract("val", "val", "test", "test")
+    assert f"ood rm {ood.open_store(split='val').id}" in extract(*["test"] * 4)
+
+
+def test_results_of_every_protocol_travel_and_are_checked(workspace, tmp_path):
+    for seed, split in enumerate(("train", "test", "val")):
+        features, labels = blobs(seed=seed, each=8)
+        ids = [f"{split}{row}" for row in range(len(labels))]
+        imported(tmp_path, features, labels, split=split, ids=ids)
+    imported(tmp_path, features[..., :8], labels, model="n", split="val", ids=ids)
+    held = {"model": "m", "train": "d:train", "test": "d:test", "unknown": ["class4", "class5"]}
+    vectors = {f"class{code}": [1, code, code % 2] for code in range(6)}
+    records = ood.probe(**held, open_set=True, classifier="knn").records
+    records += ood.probe(**held, zero_shot=True, text_encoder=vectors).records
+    ood.cka(split="val")
+    ood.plot(model="n", perplexity=5, out=tmp_path / "map.png")
+    ood.push(tmp_path / "team.zip")
+    ood.pull(tmp_path / "team.zip", workspace=tmp_path / "other")
+    assert (
+        len(sent := tree(workspace / "results")) == 4 and tree(tmp_path / "other/results") == sent
+    )
+    assert all(row["ok"] for row in ood.verify(tmp_path / "other"))
+    for record in records:
+        with np.load(record.path) as saved:
+            lacking = {name: saved[name] for name in saved if name != "scores"}
+        np.savez(record.path, **lacking)
+        assert "has no scores" in cli("verify", record.path).err

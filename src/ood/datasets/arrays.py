@@ -1,20 +1,36 @@
 """A sample table given as plain arrays."""
 
+import logging
 from typing import Any
 
 import numpy as np
 
 from ood.errors import OodError, some
 
+log = logging.getLogger("ood")
+
 _ROW = (list, tuple, np.ndarray)
+_GAPS_AS_TEXT = ("nan", "<NA>")  # what `astype(str)` makes of a gap
+
+
+def untorched(value: Any) -> Any:
+    """A torch tensor as an array; anything else as it is."""
+    if not hasattr(value, "detach"):
+        return value
+    narrow = value.is_floating_point() and value.element_size() < 4  # NumPy has no bfloat16
+    return (value.float() if narrow else value).detach().cpu().numpy()
 
 
 def as_features(values: Any) -> np.ndarray:
     """(samples, views, dim), without a copy where `values` is an array."""
     try:
-        features = np.asarray(values)
+        features = np.asarray(_without_tensors(values))
+        if features.dtype == object and features.ndim:  # vectors in a column, or nullable numbers
+            features = np.asarray(_without_tensors(features.tolist()))
     except ValueError:
         raise OodError("features must have the same length in every row.") from None
+    if features.dtype == object and features.ndim > 1:
+        raise OodError("features must be numbers; some are missing, or are other objects.")
     return features.reshape(feature_shape(features.shape, features.dtype))
 
 
@@ -24,6 +40,11 @@ def feature_shape(shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, int, in
         raise OodError(
             "features must be numbers of shape (samples, dim) or (samples, views, dim), "
             f"not {dtype} of shape {shape}."
+        )
+    if len(shape) == 3 and shape[1] > 1 == shape[2]:
+        raise OodError(
+            f"features of shape {shape} would be {shape[1]:,} views of one number each. "
+            "Drop the last axis, as `features[:, :, 0]` does."
         )
     return shape[0], shape[1] if len(shape) == 3 else 1, shape[-1]
 
@@ -48,8 +69,14 @@ def as_names(values: Any, what: str, rows: int, several: bool = False) -> np.nda
             raise OodError(f"{what} of shape {names.shape} must be names, or 0 and 1 by class.")
         return _from_indicators(names.astype(bool))
     if names.dtype.kind == "S":
-        return np.strings.decode(names, "utf-8", "backslashreplace")
-    return np.array(names.tolist(), str)
+        names = np.strings.decode(names, "utf-8", "backslashreplace")
+    names = np.array(names.tolist(), str)
+    if what != "ids" and (gaps := np.isin(names, _GAPS_AS_TEXT)).any():
+        log.warning(
+            "%d %s are %r, and are taken as missing.", gaps.sum(), what, str(names[gaps][0])
+        )
+        names[gaps] = ""
+    return names
 
 
 def as_unique_ids(values: Any, rows: int) -> np.ndarray:
@@ -65,10 +92,19 @@ def as_unique_ids(values: Any, rows: int) -> np.ndarray:
     return ids
 
 
+def _without_tensors(values: Any) -> Any:
+    if isinstance(values, list | tuple):
+        return [untorched(row) for row in values]
+    return untorched(values)
+
+
 def _as_array(values: Any, what: str) -> np.ndarray:
     """Lists of unequal length are padded. A gap, which is None or NaN among objects, becomes ""."""
+    values = _without_tensors(values)
     try:
         array = np.asarray(values)
+        if isinstance(values, list) and array.dtype.kind in "SU":  # NumPy spells out a NaN
+            array = np.asarray(values, object)
     except ValueError:
         array = np.fromiter(values, object)
     if array.dtype != object or not array.ndim:
@@ -77,7 +113,7 @@ def _as_array(values: Any, what: str) -> np.ndarray:
     if any(isinstance(cell, _ROW) for cell in cells):
         lists = [list(cell) if isinstance(cell, _ROW) else [cell] for cell in cells]
         width = max(2, *map(len, lists))
-        if all(len(row) == width for row in lists):
+        if all(len(row) == width for row in lists) and np.array(lists).dtype.kind in "biuf":
             return np.array(lists)
         cells = [cell for row in lists for cell in row + [None] * (width - len(row))]
         return np.array([_name(cell, what) for cell in cells]).reshape(len(lists), width)

@@ -53,7 +53,30 @@ def read_folders(tree: Tree, media: str | None = None) -> tuple[Splits, Media]:
         )
     if loose:
         log.warning("Left out %d files that are in no class folder: %s", len(loose), some(loose, 3))
+    _report_ignored(tree, top, depth, splits)
     return splits, kind
+
+
+def _report_ignored(tree: Tree, top: str, depth: int, splits: Splits) -> None:
+    """A file in a class folder may be a sample in a format that is not read."""
+    used = {row.path for rows in splits.values() for row in rows}
+    inside: dict[str, list[str]] = defaultdict(list)
+    for path in tree.files:
+        names = path[len(top) :].split("/")
+        if path.startswith(top) and len(names) > depth and (depth == 1 or _SPLIT.search(names[0])):
+            inside["/".join(names[:depth])].append(path)
+    if empty := [folder for folder, paths in inside.items() if used.isdisjoint(paths)]:
+        raise OodError(
+            f"{tree.root} has class folders with files but no sample: {some(empty)}. They hold "
+            f"{some(inside[empty[0]], 2)}. Convert the files to a format such as .jpg or .mp4, "
+            "check --media, or move folders that are not classes away."
+        )
+    if ignored := [path for paths in inside.values() for path in paths if not media_of(path)]:
+        log.warning(
+            "Left out %d files in class folders that lack an image or video extension: %s",
+            len(ignored),
+            some(ignored, 3),
+        )
 
 
 def _choose_media(tree: Tree, media: str | None) -> tuple[list[str], Media]:

@@ -63,7 +63,7 @@ def open_dataset(dataset: PathLike, root: Roots = None, media: str | None = None
     else:
         found, kind = read_folders(Tree(path), media)
         blank = Samples(name, "", name, path, kind, [], [], 0)
-    return partial(_own_splits, blank, found)
+    return partial(_own_splits, replace(blank, splits=tuple(found)), found)
 
 
 def _own_splits(blank: Samples, found: Splits, splits: Sequence[str]) -> list[Samples]:

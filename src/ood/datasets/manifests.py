@@ -30,9 +30,11 @@ COLUMNS = {  # the names that each column may have, best first
     "end": "end end_time time_end end_sec end_seconds end_s stop stop_time",
     "id": "id sample_id",
 }
-_FURTHER_LABEL = re.compile(r"label\s*:\s*(.+)", re.IGNORECASE)
+FURTHER_LABEL = re.compile(r"label\s*:\s*(.+)", re.IGNORECASE)
 _TIMING = re.compile(r"(?<![a-z])(start|begin|onset|end|stop|offset)", re.IGNORECASE)
 NOTHING = {"", "na", "n/a", "nan", "none", "null", "-"}  # in a column of times or groups
+_NO_LABEL = {"NA", "N/A", "n/a", "#N/A", "<NA>", "nan", "NaN", "NAN", "null", "NULL"}
+_WHOLE = re.compile(r"\A(-?\d+)\.0+\Z")  # as pandas writes a column of numbers that has a gap
 
 
 class _Line(NamedTuple):
@@ -79,7 +81,7 @@ def read_manifest(
 
 def choose_columns(manifest: Path, header: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
     """The title of each of `COLUMNS`, and of each label column."""
-    further = {m[1]: title for title in header if (m := _FURTHER_LABEL.fullmatch(title))}
+    further = {m[1]: title for title in header if (m := FURTHER_LABEL.fullmatch(title))}
     present = {column_key(title): title for title in header if column_key(title)}
     titles = {
         name: next((present[key] for key in map(column_key, known.split()) if key in present), name)
@@ -138,6 +140,11 @@ def read_labels(rows: list[Row], title: str) -> list[Label]:
     parsed = {text: _label_names(text) for text in first}
     spelt: dict[str, str] = {}
     for text, row in sorted(first.items(), key=lambda item: item[1].line):
+        if text in _NO_LABEL:
+            raise row.error(
+                f"{text!r} could be a missing label or a class. Leave the cell empty for a sample "
+                f"without a label, and write a class of that name as [{text!r}]."
+            )
         for name in parsed[text]:
             plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
             other = spelt.setdefault(plain.rstrip(".\0"), name)
@@ -161,7 +168,7 @@ def _label_names(text: str) -> tuple[str, ...]:
     if text[:1] + text[-1:] == "[]":  # a list, as JSON, pandas or NumPy writes it
         with suppress(ValueError, SyntaxError, TypeError):
             parts = [str(part) for part in ast.literal_eval(re.sub(r"'\s+'", "','", text))]
-    return tuple(sorted({as_text(part.strip()) for part in parts} - {""}))
+    return tuple(sorted({_WHOLE.sub(r"\1", as_text(part.strip())) for part in parts} - {""}))
 
 
 def _groups(lines: list[_Line]) -> list[str]:

@@ -50,6 +50,7 @@ class Samples:
     columns: tuple[str, ...] = ("label",)
     subset: Subset | None = None  # set where some of the split was left out
     manifest: Path | None = None  # the user's own list, where the samples come from one
+    splits: tuple[str, ...] = ()  # all that a user's own dataset has
     listed: bool = True  # false where only the files were seen, so `absent` cannot be known
     published: dict[str | None, int] = field(default_factory=dict)  # by class; None is the total
 

@@ -1,5 +1,6 @@
 """What a store still needs: nothing, the rest of a draft, or a new revision."""
 
+import logging
 import os
 import shutil
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from ood.store.find import Shelf
 from ood.store.header import Subject
 from ood.store.read import Store
 from ood.workspace import Workspace
+
+log = logging.getLogger("ood")
 
 CHUNK_ROWS = {"image": 256, "video": 32}
 
@@ -69,6 +72,8 @@ class Plan:
         )
         asked = self.running.precision
         self.precisions = PRECISIONS[1:] if asked == "auto" else (asked,)
+        if samples.splits:
+            self._warn_of_lost_splits()
 
     @property
     def title(self) -> str:
@@ -132,6 +137,18 @@ class Plan:
                 dim=self.description.dim,
                 chunk_rows=CHUNK_ROWS[self.samples.media],
             )
+
+    def _warn_of_lost_splits(self) -> None:
+        """No extraction renews the store of a split that the dataset no longer has."""
+        for store in Shelf(self.workspace).current:
+            ours = store.dataset == self.samples.dataset and store.recipe == self.recipe
+            if ours and store.split not in (*self.samples.splits, "all"):
+                origins = [claim.origin for claim in claims.of(self.workspace, store.path)]
+                if self.claim.origin in origins:
+                    log.warning(
+                        "%s is out of date: %s no longer has that split. `ood rm %s` removes it.",
+                        *(store.header.title, self.claim.origin, store.id),
+                    )
 
     def _kin(self, stores: list[Store]) -> list[Store]:
         key = self.subject.key

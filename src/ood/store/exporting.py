@@ -13,7 +13,7 @@ from ood.errors import OodError
 from ood.progress import progress
 from ood.store.find import open_store
 from ood.store.read import Store
-from ood.store.sources import EXTRA_LABELS
+from ood.store.roles import EXTRA_LABELS
 from ood.workspace import PathLike, replacing
 
 log = logging.getLogger("ood")

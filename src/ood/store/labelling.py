@@ -2,30 +2,36 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable
-from itertools import product
+from collections.abc import Callable, Sequence
+from itertools import compress, product
 from pathlib import Path, PurePosixPath
 from typing import Any
+
+import numpy as np
 
 from ood.datasets.folders import recording
 from ood.datasets.manifests import COLUMNS, NOTHING, choose_columns, read_labels
 from ood.datasets.tables import Row, read_table
 from ood.datasets.tree import media_of
 from ood.errors import OodError, some
-from ood.store.sources import EXTRA_LABELS, read_npy
+from ood.store.roles import EXTRA_LABELS
+from ood.store.sources import read_npy
 
 log = logging.getLogger("ood")
 
 
-def columns_from(manifest: Path, split: str, rows: int, ids: list[str] | None) -> dict[str, Any]:
-    """`labels` for `rows` samples, and their `ids` and `groups` if the manifest has those.
+def columns_from(
+    manifest: Path, split: str, keep: np.ndarray, ids: list[str] | None
+) -> dict[str, Any]:
+    """`labels` for a file's rows where `keep` is true, and any `ids` and `groups` listed.
 
     Samples with `ids` are looked up by the manifest's `id` or `path`; others go by row order.
     """
     if not manifest.is_file():
         raise OodError(f"The labels {manifest} do not exist.")
     if manifest.suffix.lower() == ".npy":
-        return {"labels": read_npy(manifest)}
+        saved = read_npy(manifest)
+        return {"labels": saved[keep] if saved.shape[:1] == keep.shape else saved}
     if not (listed := list(read_table(manifest, [tuple(COLUMNS["label"].split())]))):
         raise OodError(f"{manifest} has no rows below its header.")
     titles, label_titles = choose_columns(manifest, listed[0].titles)
@@ -36,6 +42,9 @@ def columns_from(manifest: Path, split: str, rows: int, ids: list[str] | None) -
             raise OodError(f"{manifest} has no split {split!r}; it has: {some(splits)}.")
     naming = [titles[one] for one in ("id", "path") if any(r.get(titles[one]) for r in listed)]
     columns: dict[str, Any] = {}
+    rows = int(keep.sum())
+    if len(listed) == len(keep) and not (ids is not None and naming):
+        listed = list(compress(listed, keep))
     if ids is not None and naming:
         listed = _looked_up(
             manifest, listed, naming, ids, [*label_titles.values(), titles["group"]]
@@ -50,7 +59,8 @@ def columns_from(manifest: Path, split: str, rows: int, ids: list[str] | None) -
         names = [_slashed(row[naming[0]]) for row in listed] if naming else []
         if names and (naming[0] == titles["id"] or len(set(names)) == rows):
             columns["ids"] = names
-    if any(groups := _groups(listed, titles)):
+    given, paths = ([row.get(titles[one]) for row in listed] for one in ("group", "path"))
+    if any(groups := groups_of(given, paths)):
         columns["groups"] = groups
     for place, (name, title) in enumerate(label_titles.items()):
         if not any(labels := read_labels(listed, title)):
@@ -60,11 +70,10 @@ def columns_from(manifest: Path, split: str, rows: int, ids: list[str] | None) -
     return columns
 
 
-def _groups(listed: list[Row], titles: dict[str, str]) -> list[str]:
+def groups_of(given: Sequence[str], paths: Sequence[str]) -> list[str]:
     """Each row's own group; else its recording; else its file, if other rows share that."""
-    paths = [_slashed(row.get(titles["path"])) for row in listed]
+    paths = [_slashed(path) for path in paths]
     uses = Counter(paths)
-    given = (row.get(titles["group"]) for row in listed)
     return [
         (group if group.lower() not in NOTHING else "")
         or recording(path)

@@ -12,17 +12,10 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
+from ood.datasets.arrays import untorched
 from ood.errors import OodError, some
+from ood.store.roles import assign
 
-EXTRA_LABELS = "labels."  # followed by the name of a label column after the first
-_SPELLINGS = {
-    "features": ("features", "feature", "embeddings", "embedding"),
-    "labels": ("labels", "label"),
-    "ids": ("ids", "id"),
-    "groups": ("groups", "group"),
-    "generated_ids": ("generated_ids",),
-}
-_PATHS = ("path", "paths", "file", "files", "filename", "filenames")  # ids, failing others
 _PARQUET_BYTES = 1 << 25  # of features, decoded at a time
 
 
@@ -72,28 +65,6 @@ def _explained(path: Path) -> Iterator[None]:
         raise OodError(f"{path} cannot be read as a {path.suffix} file: {why}.") from None
 
 
-def _roles(path: Path, names: Iterable[str], key: str | None) -> tuple[str, dict[str, str]]:
-    """Which name holds the features, and which holds each column of the sample table."""
-    names = list(names)
-    roles = {name: name for name in names if name.startswith(EXTRA_LABELS)}
-    for role, spellings in _SPELLINGS.items():
-        found = [name for name in names if name.strip().lower() in spellings and name != key]
-        if len(found) > 1 and role not in found and not (role == "features" and key):
-            raise OodError(f"{path} has both {found[0]!r} and {found[1]!r}; call one {role!r}.")
-        if found:
-            roles[role] = role if role in found else found[0]
-    if "ids" not in roles and (found := [name for name in names if name.lower() in _PATHS]):
-        roles["ids"] = found[0]
-    others = [name for name in names if name not in roles.values()]
-    features = roles.pop("features", others[0] if len(others) == 1 else None)
-    if (features := key or features) not in names:
-        raise OodError(
-            f"{path} has no array {key or 'features'!r}; it has: {some(names) or 'none'}. "
-            "Name the features with --key."
-        )
-    return str(features), roles
-
-
 def _sliced(
     sizes: Iterable[int], take: Callable[[slice], np.ndarray], columns: dict[str, Any]
 ) -> Source:
@@ -134,7 +105,7 @@ def _npy(path: Path, key: str | None, stack: ExitStack) -> Source:
 def _npz(path: Path, key: str | None, stack: ExitStack) -> Source:
     archive = stack.enter_context(zipfile.ZipFile(path))
     members = {one.filename.removesuffix(".npy"): one for one in archive.infolist()}
-    features, roles = _roles(path, members, key)
+    features, roles = assign(path, members, key)
     columns = {}
     for role, name in roles.items():
         with archive.open(members[name]) as stream:
@@ -153,37 +124,30 @@ def _torch(path: Path, key: str | None, stack: ExitStack) -> Source:
         saved = {key or "features": saved}
     if not isinstance(saved, Mapping) or not all(isinstance(name, str) for name in saved):
         raise ValueError("it holds neither a tensor nor a dict with `features`")
-    features, roles = _roles(path, saved, key)
+    features, roles = assign(path, saved, key)
     if not isinstance(tensor := saved[features], torch.Tensor):
         raise ValueError(f"{features} is not a tensor")
-    columns = {role: _untorched(saved[name]) for role, name in roles.items()}
-    return _sliced(tensor.shape, lambda span: _untorched(tensor[span]), columns)
-
-
-def _untorched(value: Any) -> Any:
-    if not hasattr(value, "detach"):
-        return value
-    narrow = value.is_floating_point() and value.element_size() < 4  # NumPy has no bfloat16
-    return (value.float() if narrow else value).detach().numpy()
+    columns = {role: untorched(saved[name]) for role, name in roles.items()}
+    return _sliced(tensor.shape, lambda span: untorched(tensor[span]), columns)
 
 
 def _safetensors(path: Path, key: str | None, stack: ExitStack) -> Source:
     from safetensors import safe_open
 
     saved = stack.enter_context(safe_open(path, "np"))
-    features, roles = _roles(path, saved.keys(), key)
+    features, roles = assign(path, saved.keys(), key)
     columns = {role: saved.get_tensor(name) for role, name in roles.items()}
     if saved.get_slice(features).get_dtype().startswith(("BF16", "F8")):
         saved = stack.enter_context(safe_open(path, "pt"))
     tensor = saved.get_slice(features)
-    return _sliced(tensor.get_shape(), lambda span: _untorched(tensor[span]), columns)
+    return _sliced(tensor.get_shape(), lambda span: untorched(tensor[span]), columns)
 
 
 def _parquet(path: Path, key: str | None, stack: ExitStack) -> Source:
     import polars as pl
 
     frame = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-    features, roles = _roles(path, frame.collect_schema(), key)
+    features, roles = assign(path, frame.collect_schema(), key)
     table = frame.select(roles.values()).collect()
     columns = {role: table[name].to_list() for role, name in roles.items()}
     for role, name in roles.items():
