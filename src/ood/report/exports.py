@@ -28,6 +28,7 @@ _LATEX = {
 _LETTERS = "ßøØæÆœŒłŁ°µ…"
 _ACCENTS = ("", *"\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327")
 _LINES_ON_A_PAGE = 36
+_LONGEST_CELL = 56  # characters; longer text is wrapped
 _FIT = (
     r"\edef\fitted{\the\ifdim\wd0>\linewidth\linewidth\else\wd0\fi}",
     r"\smallskip\resizebox{\fitted}{!}{\usebox0}",
@@ -73,7 +74,11 @@ def _note(text: str) -> str:
 def as_latex(sheet: Sheet, label: str) -> str:
     """Floats that need only booktabs. With graphicx, a wide one shrinks to the line's width."""
     table = sheet.table
-    columns = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
+    lengths = [max(map(len, column)) for column in zip(*table.body, strict=True)]
+    texts = lengths[: table.text_columns]
+    columns = "".join("p{24em}" if length > _LONGEST_CELL else "l" for length in texts)
+    columns += "r" * (len(lengths) - len(texts))
+    page = max(1, _LINES_ON_A_PAGE // (max(texts) // _LONGEST_CELL + 1))
     head = []
     for line in spans(table.header):
         cells, rules, start = [], "", 1
@@ -86,12 +91,12 @@ def as_latex(sheet: Sheet, label: str) -> str:
     marked = _marked(sheet, _latex_cell, {"best": r"\textbf{{{}}}", "tied": r"\textit{{{}}}"})
     blocks = sheet.blocks
     body = [
-        "\\midrule\n" * (n in blocks and n % _LINES_ON_A_PAGE > 0) + " & ".join(line) + r" \\"
+        "\\midrule\n" * (n in blocks and n % page > 0) + " & ".join(line) + r" \\"
         for n, line in enumerate(marked)
     ]
     lines = []
-    for start in range(0, len(body), _LINES_ON_A_PAGE):
-        end = start + _LINES_ON_A_PAGE
+    for start in range(0, len(body), page):
+        end = start + page
         notes = latex(" ".join(table.notes)) if end >= len(body) else ""
         lines += [
             r"\begin{table}[tbp]",
