@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import ood
+from ood.results.record import Record
 from tests.store.stores import begin, content, make, tree
 from tests.support import IMAGE, blobs, cli, imported, write_image
 
@@ -38,6 +39,14 @@ def test_an_old_copy_cannot_undo_a_correction(tmp_path, correction, extracted_be
     make(a, origin="a/d")  # the folder that was corrected may go back
     ood.push(team, workspace=a)
     assert current(team) == {old.id}
+
+
+def test_removed_samples_do_not_return_in_a_revision_that_nobody_has_seen(workspace, tmp_path):
+    make(tmp_path / "a")
+    cleaned = make(tmp_path / "a", rows=8)
+    ood.pull(tmp_path / "a")
+    ours = make(workspace, origin="b/d", rows=11)
+    assert current() == {cleaned.id, ours.id}
 
 
 def test_a_pulled_store_yields_only_to_all_its_samples_and_labels(workspace, tmp_path, caplog):
@@ -145,9 +154,9 @@ def test_results_of_every_protocol_travel_and_are_checked(workspace, tmp_path):
     ood.plot(model="n", perplexity=5, out=tmp_path / "map.png")
     ood.push(tmp_path / "team.zip")
     ood.pull(tmp_path / "team.zip", workspace=tmp_path / "other")
-    assert (
-        len(sent := tree(workspace / "results")) == 4 and tree(tmp_path / "other/results") == sent
-    )
+    assert tree(tmp_path / "other/results") == tree(workspace / "results")
+    protocols = {Record.load(path).protocol for path in workspace.glob("results/*")}
+    assert protocols == {"open-set", "zero-shot", "cka", "tsne"}
     assert all(row["ok"] for row in ood.verify(tmp_path / "other"))
     for record in records:
         with np.load(record.path) as saved:

@@ -84,12 +84,17 @@ def _outdates(draft: Draft, header: Header, origin: str, other: Store) -> bool:
     if header.revision in other.header.supersedes:
         return False
     columns = other.columns
+    if not set(columns) <= {column["name"] for column in header.columns}:
+        return False
     try:
-        return set(columns) <= {column["name"] for column in header.columns} and (
-            _facts(other.path, other.header, columns) <= _facts(draft.path, header, columns)
+        theirs, ours = (
+            _facts(other.path, other.header, columns),
+            _facts(draft.path, header, columns),
         )
     except DamagedError:
         return False
+    # What a teammate's revised store lacks may have been removed on purpose.
+    return theirs == ours if other.header.supersedes and not origins else theirs <= ours
 
 
 def _facts(store: Path, header: Header, columns: list[str]) -> set[tuple[object, ...]]:
