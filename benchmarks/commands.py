@@ -1,6 +1,6 @@
 """Whole processes, from the shell's call to its prompt."""
 
-import shutil
+import re
 import subprocess
 import sys
 import tempfile
@@ -43,7 +43,8 @@ def main():
         ours, rows = process(OOD, "probe", "--classifier", "proto", "--episodes", 600, *home)
         script = Path(__file__).parent / "peers" / "easyfsl_proto.py"
         peer, accuracy = process(sys.executable, script, scratch / "big.npz", repeats=2)
-        note = f"accuracy {rows.split()[-3]} and {float(accuracy):.2f}, on different episodes"
+        shown = re.search(r"([\d.]+) ±", rows)[1]
+        note = f"accuracy {shown} and {float(accuracy):.2f}, on different episodes"
         report("ood probe proto, 27,000 x 2048, whole process", ours, peer, "EasyFSL", 5, note)
 
         floor, _ = process(sys.executable, "-c", "import numpy", repeats=10)
@@ -55,11 +56,11 @@ def main():
         start_up("ood extract, finished store of 300", 15, floor, *again)
 
         np.savez(scratch / "small.npz", features=features[::1000, :8], labels=labels[::1000])
-        first = ood.import_features(
-            scratch / "small.npz", model="m", dataset="d", workspace=scratch / "many"
-        )
-        for number in range(499):
-            shutil.copytree(first.path, first.path.with_name(f"m--d--all--{number:012}.zarr"))
+        (scratch / "many/stores").mkdir(parents=True)
+        for number in range(500):
+            names = {"model": f"model{number % 20}", "dataset": f"dataset{number // 20}"}
+            made = ood.import_features(scratch / "small.npz", **names, workspace=scratch / "next")
+            made.path.rename(scratch / "many/stores" / made.path.name)
         start_up("ood ls, 500 stores", 10, floor, "ls", "--workspace", scratch / "many")
 
 

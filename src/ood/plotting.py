@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ood.errors import OodError
 from ood.protocols import tsne
-from ood.protocols.api import _home
+from ood.protocols.api import workspace_of
 from ood.protocols.data import Data
 from ood.protocols.pairing import named_side
 from ood.report.figures.canvas import render
@@ -43,7 +43,7 @@ def plot(
     path = None if out is None else Path(out).expanduser()
     if path and (path.suffix[1:].lower() not in FORMATS or path.is_dir()):
         raise OodError(f"--out takes a file that ends in .png, .pdf or .svg, not {path}.")
-    shelf = Shelf(_home(workspace, [many(store)]))
+    shelf = Shelf(workspace_of(workspace, [many(store)]))
     stores = [one if isinstance(one, Store) else shelf.named(one) for one in many(store)]
     if stores and (model or dataset or split):
         raise OodError("Name stores by their ids, or by --model, --dataset and --split; not both.")

@@ -20,10 +20,13 @@ def test_a_path_means_that_folder_and_not_its_namesake(tmp_path):
     first, second = (class_folders(tmp_path / v / "photos", seed=n) for n, v in enumerate("ab"))
     extract(first)
     assert "No store" in cli("probe", "--dataset", second, *EPISODES).err
+    assert cli("rm", "--dataset", second).status == 1
     [store] = extract(second)
     rows = cli("probe", "--dataset", second, *EPISODES, "--json").rows
     assert [row["store"] for row in rows] == [store.id]
     assert len(cli("probe", "--dataset", "photos", *EPISODES, "--json").rows) == 2
+    assert cli("rm", "--dataset", first).status == 0
+    assert [row["store"] for row in ood.list_stores()] == [store.id]
 
 
 def test_sets_with_one_title_each_keep_their_own_folder_and_column(tmp_path):

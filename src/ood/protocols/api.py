@@ -79,7 +79,7 @@ def probe(
     """
     if open_set and zero_shot:
         raise OodError("--open-set and --zero-shot are two protocols; give one of them.")
-    shelf = Shelf(_home(workspace, [data, train]))
+    shelf = Shelf(workspace_of(workspace, [data, train]))
     ledger = Ledger(
         shelf.workspace, reuse=reuse, dry_run=dry_run, save_arrays=workspace is not None
     )
@@ -145,7 +145,7 @@ def probe(
     return Plan(records, ledger.missing, per_class) if dry_run else Result(records, per_class)
 
 
-def _home(workspace: PathLike | None, given: Sequence[Any]) -> Workspace:
+def workspace_of(workspace: PathLike | None, given: Sequence[Any]) -> Workspace:
     """Results go beside the stores that they come from, unless a workspace is named."""
     for one in given:
         store = one[0] if isinstance(one, list) and one else one

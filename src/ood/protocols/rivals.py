@@ -97,7 +97,8 @@ def refuse_old_labels(stores: Sequence[Store], shelf: Shelf) -> None:
                 raise OodError(
                     f"Two stores of {store.dataset} give {count:,} of the same files different "
                     f"labels; the first is the older:\n{describe([store, other])}\n"
-                    "Repeat the `ood extract` of each, which costs no encoding, or `ood rm` one."
+                    "Extract the older again with its own options and --precision, which costs no "
+                    "encoding, or remove one with `ood rm ID`."
                 )
 
 

@@ -5,17 +5,10 @@ from typing import Any
 
 from ood.errors import some
 from ood.report.differences import standings
+from ood.report.naming import classifier_name, grouped, set_name, test_set_name, with_commas
 from ood.report.published import SPEED
 from ood.report.summaries import FULL_RESOLUTION
-from ood.report.tables import (
-    Table,
-    _classifier,
-    _grouped,
-    _join,
-    _set,
-    _test_set,
-    similarity_tables,
-)
+from ood.report.tables import Table, similarity_tables
 from ood.results.record import Row
 
 _OF_A_PAIR = {"model_a", "model_b", "value", "value_a", "value_b", "ci95", "p", "p_holm"}
@@ -28,10 +21,10 @@ def comparison_tables(rows: Sequence[Row]) -> list[Table]:
         return [row for row in rows if row["metric"] in metrics]
 
     def by(chosen: list[Row], *keys: str) -> list[list[Row]]:
-        return _grouped(chosen, lambda row: repr([row.get(key) for key in keys]))
+        return grouped(chosen, lambda row: repr([row.get(key) for key in keys]))
 
     def but(chosen: list[Row], own: set[str]) -> list[list[Row]]:
-        return _grouped(chosen, lambda row: repr(sorted(i for i in row.items() if i[0] not in own)))
+        return grouped(chosen, lambda row: repr(sorted(i for i in row.items() if i[0] not in own)))
 
     curve = {"model_a", "resolution", "accuracy", "value"}
     return [
@@ -77,14 +70,16 @@ def _differences(rows: list[Row]) -> Table:
     ]
     metric = first["metric"].removesuffix("_difference")
     metric = {"map": "mAP", "auroc": "AUROC"}.get(metric, metric)
-    title = _join(*_question(first), f"paired differences in {metric} (%) ± 95% interval")
+    title = with_commas(*_question(first), f"paired differences in {metric} (%) ± 95% interval")
     header = ["model a", "model b", "a", "b", "a - b", "p", "Holm p", "told apart"]
     return Table(title, header, body, 2, notes)
 
 
 def _adjusted(rows: list[Row]) -> Table:
     first = rows[0]
-    title = _join(first["dataset"], first["classifier"], "adjusted OoD difference, row over column")
+    title = with_commas(
+        first["dataset"], first["classifier"], "adjusted OoD difference, row over column"
+    )
     table = _matrix(title, rows, lambda row: f"{row['value']:+z.2f}")
     table.notes = [
         f"Above 0, the row is the more robust. Slope {first['slope']:.2f}, from {first['models']} "
@@ -150,7 +145,9 @@ def _speed(rows: list[Row]) -> Table:
 
 
 def _resolution(rows: list[Row]) -> Table:
-    title = _join(*_question(rows[0]), f"robustness against {FULL_RESOLUTION} px (accuracy, %)")
+    title = with_commas(
+        *_question(rows[0]), f"robustness against {FULL_RESOLUTION} px (accuracy, %)"
+    )
     lines = [{**row, "size": f"{row['resolution']} px"} for row in rows]
     return _pivot(title, lines, "size", lambda row: f"{row['value']:.3f} ({row['accuracy']:.2f})")
 
@@ -158,7 +155,9 @@ def _resolution(rows: list[Row]) -> Table:
 def _cka(rows: list[Row]) -> Table:
     name = "linear CKA" if rows[0]["metric"] == "cka" else "debiased linear CKA"
     mirrored = [{**row, "model_a": row["model_b"], "model_b": row["model_a"]} for row in rows]
-    table = _matrix(f"{_set(rows[0])}, {name} (%)", rows + mirrored, lambda r: _number(r["value"]))
+    table = _matrix(
+        f"{set_name(rows[0])}, {name} (%)", rows + mirrored, lambda r: _number(r["value"])
+    )
     least, most = (pick(row["samples"] for row in rows) for pick in (min, max))
     table.notes = [f"On {least:,}{f' to {most:,}' * (most > least)} shared samples. {_NO_INTERVAL}"]
     return table
@@ -167,8 +166,8 @@ def _cka(rows: list[Row]) -> Table:
 def _question(row: Row) -> list[str | None]:
     return [
         row.get("benchmark"),
-        _test_set(row).replace("\n", " "),
-        _classifier(row),
+        test_set_name(row).replace("\n", " "),
+        classifier_name(row),
         f"trained on {row['train']}" if "train" in row else None,
         "{ways}-way {shots}-shot, {queries} queries, {episodes} episodes".format_map(row)
         if "shots" in row

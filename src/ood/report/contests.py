@@ -34,9 +34,9 @@ def repeated_contests(records: Sequence[Record]) -> list[dict[str, list[Record]]
     for rivals in _gathered(records, ignored="seed"):
         entrants = defaultdict(list)
         for record in rivals:
-            entrants[fingerprint(_unseeded(record))].append(record)
+            entrants[fingerprint(unseeded(record))].append(record)
         firsts = [repeats[0] for repeats in entrants.values()]
-        names = _names(firsts, [_unseeded(one) for one in firsts])
+        names = _names(firsts, [unseeded(one) for one in firsts])
         found.append(dict(zip(names, entrants.values(), strict=True)))
     return found
 
@@ -127,7 +127,7 @@ def _side(store: dict[str, Any]) -> list[Any]:
     return [store["dataset"], store["split"], store["recipe"].get("perturbation"), chosen]
 
 
-def _unseeded(record: Record) -> Stores:
+def unseeded(record: Record) -> Stores:
     """What tells the record's stores from others, but for their seeds."""
     stores = {}
     for role, store in record.stores.items():

@@ -6,10 +6,11 @@ from statistics import fmean, stdev
 from typing import Any
 
 from ood.digests import fingerprint
-from ood.report.contests import _unseeded, repeated_contests
+from ood.report.contests import repeated_contests, unseeded
 from ood.report.differences import ranking
+from ood.report.naming import grouped, set_name, unique
 from ood.report.palette import looks
-from ood.report.tables import _grouped, _set, _unique, probe_tables
+from ood.report.tables import probe_tables
 from ood.results.record import Record, Row
 
 _AVERAGED = ("value", "ci95", "ci95_data", "episodes_per_second")
@@ -42,7 +43,7 @@ class Findings:
 
     def behind(self, rows: Iterable[Row]) -> list[Record]:
         """The records that `rows` were made from, each row's in the order of their seeds."""
-        return [self._by_key[key] for key in _unique(k for row in rows for k in row["results"])]
+        return [self._by_key[key] for key in unique(k for row in rows for k in row["results"])]
 
     def notes(self, rows: Iterable[Row]) -> list[str]:
         """What `ood probe` says of gaps and leaks under these figures."""
@@ -54,7 +55,7 @@ class Findings:
 def _entrants(records: Sequence[Record]) -> list[tuple[str, list[Record]]]:
     """Each encoder's repeats of each question. Stores told apart in one place are in all."""
     found = [
-        (fingerprint(_unseeded(runs[0])), name, runs)
+        (fingerprint(unseeded(runs[0])), name, runs)
         for contest in repeated_contests(records)
         for name, runs in contest.items()
     ]
@@ -80,7 +81,7 @@ def _averaged(name: str, runs: list[Record], standing: str | None) -> list[Row]:
     shared |= {"runs": len(runs), "results": [run.key[:_FILE_KEY] for run in runs]}  # type: ignore[dict-item]
     rows = []
     every = (row for run in runs for row in run.rows)
-    for alike in _grouped(every, lambda row: (row["metric"], row.get("class"))):
+    for alike in grouped(every, lambda row: (row["metric"], row.get("class"))):
         headline = alike[0] is first.rows[0]
         row = alike[0] | shared | {"headline": headline, "standing": standing if headline else None}
         if len(alike) > 1:
@@ -98,7 +99,7 @@ def _averaged(name: str, runs: list[Record], standing: str | None) -> list[Row]:
 def _data(record: Record) -> tuple[str, ...]:
     row = record.rows[0]
     asked = (str(row.get(key, "")) for key in ("benchmark", "train", "known"))
-    return record.protocol, *asked, _set(row)
+    return record.protocol, *asked, set_name(row)
 
 
 def _order(record: Record) -> tuple[Any, ...]:

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from ood.report.differences import STANDING
+from ood.report.naming import unique
 from ood.report.parts import Sheet
-from ood.report.tables import Table, _unique
+from ood.report.tables import Table
 from ood.results.record import Row
 
 SAMPLE_INTERVAL = (
@@ -43,7 +44,7 @@ def pivot(
 
     Two rows that want one cell get a line each, so none is hidden.
     """
-    columns = _unique(map(column, rows))
+    columns = unique(map(column, rows))
     uneven = len({row["runs"] for row in rows} - {1}) > 1
     grid: dict[tuple[tuple[str, ...], int], dict[str, Row]] = {}
     for row in rows:
@@ -63,11 +64,11 @@ def pivot(
     notes = [*notes, *([] if cell else _seed_notes(rows, uneven))]
     if marks:
         notes += ["Bold is the best, and italics cannot be told from it.", STANDING]
-    if untested := _unique(
+    if untested := unique(
         row["model"] for row in rows if row["standing"] == "untested" and not cell
     ):
         notes.append(f"Unmarked in places only for lack of a paired test: {', '.join(untested)}.")
-    table = Table(title, [*lines, *columns], body, len(lines), _unique(notes))
+    table = Table(title, [*lines, *columns], body, len(lines), unique(notes))
     tidy = [{key: row[key] for key in _FIRST if key in row} | row for row in rows]
     return Sheet(name, table, tidy, marks, folded=len(body) > _MOST_LINES_UNFOLDED)
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from ood.digests import fingerprint
 from ood.report.contests import columns, repeated_contests
+from ood.report.naming import classifier_name, set_name
 from ood.report.published import SPEED, Score, in_episodes, paper_groups, read_scores, task_key
-from ood.report.tables import _classifier, _set
 from ood.results.record import Record, Row
 from ood.workspace import PathLike
 
@@ -80,7 +80,7 @@ def _beside(score: Score, own: Sequence[Score]) -> Score:
 
 def _own(records: Sequence[Record], metrics: dict[str, str]) -> Iterator[Score]:
     inside: dict[str, float] = {}
-    for record in sorted(records, key=lambda record: _set(columns(record)), reverse=True):
+    for record in sorted(records, key=lambda record: set_name(columns(record)), reverse=True):
         if record.settings.get("role") == "ind":
             inside[_fit(record)] = record.rows[0]["value"]
     contests = [c for c in repeated_contests(records) if _asked(c).get("role") != "ind"]
@@ -90,7 +90,7 @@ def _own(records: Sequence[Record], metrics: dict[str, str]) -> Iterator[Score]:
         known_as = task_key(name, shots) + asked.get("perturbation", "")
         benchmark = asked.get("benchmark") if "shots" not in asked else None
         groups = paper_groups(name) or (benchmark or asked["dataset"],)
-        classifier = f"{_classifier(asked)} {asked.get('estimator', '')[:6]}".strip()
+        classifier = f"{classifier_name(asked)} {asked.get('estimator', '')[:6]}".strip()
         for model, repeats in contest.items():
             rows = [_figure(record, metrics.get(known_as)) for record in repeats]
             values = [row["value"] for row in rows]
@@ -147,7 +147,7 @@ def _tasks(questions: Sequence[Row]) -> list[str]:
             titles.append(f"{asked['benchmark']} {asked.get('perturbation', '')}".strip())
         else:
             start = f"{asked['train']} to " if "train" in asked else ""
-            titles.append(start + _set(asked) + _name(asked)[1])
+            titles.append(start + set_name(asked) + _name(asked)[1])
     namesakes = defaultdict(list)
     for title, asked in zip(titles, questions, strict=True):
         namesakes[title].append(asked)

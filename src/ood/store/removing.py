@@ -10,9 +10,11 @@ from typing import Any
 from ood.errors import OodError
 from ood.results.record import Record
 from ood.store import lineage, records
+from ood.store.find import among
 from ood.store.header import stem
 from ood.store.holdings import Copy, Holdings
 from ood.store.places import Folder
+from ood.store.read import Store
 from ood.store.revisions import remove
 from ood.store.wanted import Wanted, nothing
 from ood.workspace import OneOrMany, PathLike, Workspace, many
@@ -51,6 +53,9 @@ def remove_stores(
         raise OodError(f"{home.path} is a store, not a workspace.")
     before = holdings.current
     chosen = [] if broken and not wanted.store else wanted.stores(holdings, superseded)
+    if dataset:  # a path means that folder, and not its namesakes
+        meant = among([Store(home.path / one.folder) for one in chosen], None, dataset, None)
+        chosen = [one for one in chosen if one.folder in {f"stores/{s.path.name}" for s in meant}]
     if chosen and not results and (unmet := wanted.unmet(chosen, [])):
         raise nothing(holdings, unmet[0])
     if superseded:

@@ -30,7 +30,7 @@ def variants(headers: Sequence[Header], subsets: bool = True) -> list[str]:
 
 def variants_of(stores: Sequence[Mapping[str, Any]], tag: bool = True) -> list[str]:
     """Where the stores' `recipe` and `precision` differ; failing that, with `tag`, their ids."""
-    traits = [_traits(store) for store in stores]
+    traits = [traits_of(store) for store in stores]
     keys = dict.fromkeys(key for one in traits for key in one)
     differing = [key for key in keys if len({one.get(key) for one in traits}) > 1]
     if "transform" in differing:
@@ -52,7 +52,7 @@ def _tag(store: Mapping[str, Any]) -> str:
 
 def differences(a: Header, b: Header) -> str:
     """Why two stores' features do not mean the same."""
-    ours, theirs = ({"model": h.model, "dim": str(h.dim), **_traits(vars(h))} for h in (a, b))
+    ours, theirs = ({"model": h.model, "dim": str(h.dim), **traits_of(vars(h))} for h in (a, b))
     keys = [key for key in ours | theirs if key not in ("fps", "clips", "seed", "precision")]
     unlike = [key for key in keys if ours.get(key) != theirs.get(key)]
     return "; ".join(f"{k} {ours.get(k)} against {theirs.get(k)}" for k in unlike) or "pixels"
@@ -69,7 +69,7 @@ def _marks(header: Header, subsets: bool) -> list[str]:
     return marks
 
 
-def _traits(store: Mapping[str, Any]) -> dict[str, str]:
+def traits_of(store: Mapping[str, Any]) -> dict[str, str]:
     recipe = store["recipe"]
     traits = {**recipe.get("encoder", {}), **recipe.get("views", {}), **recipe.get("imported", {})}
     if "weights" in traits:

@@ -7,12 +7,13 @@ from typing import Any
 from ood.report.comparison_tables import comparison_tables
 from ood.report.figures.grids import heat_map
 from ood.report.findings import Findings
+from ood.report.naming import grouped, set_name, test_set_name, unique, with_commas
 from ood.report.parts import Chart, Part, Sheet
 from ood.report.scores import scores
 from ood.report.sections.shift import described, experiments, subject
 from ood.report.similarity import similarities
 from ood.report.summaries import adjusted, overview
-from ood.report.tables import Table, _grouped, _join, _set, _test_set, _unique, similarity_tables
+from ood.report.tables import Table, similarity_tables
 from ood.results.record import Row
 
 
@@ -27,7 +28,7 @@ def sheets(
 
 
 def matrix(rows: list[Row], down: str, across: str) -> dict[str, Any]:
-    lines, columns = (_unique(row[key] for row in rows) for key in (down, across))
+    lines, columns = (unique(row[key] for row in rows) for key in (down, across))
     values = {(row[down], row[across]): row["value"] for row in rows}
     cells = [[values.get((line, column)) for column in columns] for line in lines]
     return {"matrices": {"": cells}, "rows": lines, "columns": columns}
@@ -45,7 +46,7 @@ def summary(findings: Findings) -> Iterator[Part]:
         )
         yield from sheets(["overview"], rows)
     found = scores(findings.behind(row for rows in experiments(findings) for row in rows))
-    for rows in _grouped(adjusted(found), lambda row: (row["dataset"], row["classifier"])):
+    for rows in grouped(adjusted(found), lambda row: (row["dataset"], row["classifier"])):
         yield from sheets(
             ["adjusted", rows[0]["dataset"], rows[0]["classifier"]], rows, folded=True
         )
@@ -59,8 +60,8 @@ def similarity(findings: Findings) -> Iterator[Part]:
         seed = seeds.most_common(1)[0][0]
         records = [record for record in records if record.settings.get("seed") == seed]
         alike = [row for row in similarities(records + imported) if "train" in row]
-        title = _join(described(rows[0]), f"seed {seed}" * (len(seeds) > 1))
-        for measure in _grouped(alike, lambda row: row["metric"]):
+        title = with_commas(described(rows[0]), f"seed {seed}" * (len(seeds) > 1))
+        for measure in grouped(alike, lambda row: row["metric"]):
             name, shown = (
                 [measure[0]["metric"], *subject(rows[0])],
                 measure[0]["metric"] == "agreement",
@@ -73,22 +74,22 @@ def similarity(findings: Findings) -> Iterator[Part]:
 
 def representations(findings: Findings) -> Iterator[Part]:
     rows = [row for record in findings.records if record.protocol == "cka" for row in record.rows]
-    for alike in _grouped(rows, _set):
-        name = ["cka", _set(alike[0])]
+    for alike in grouped(rows, set_name):
+        name = ["cka", set_name(alike[0])]
         if linear := [row for row in alike if row["metric"] == "cka" and row["value"] is not None]:
             caption = f"Linear CKA between the encoders' features of {name[1]}."
             yield Chart(name, caption, heat_map, _triangles(linear, "CKA (%)", 0))
-        for measure in _grouped(alike, lambda row: row["metric"]):
+        for measure in grouped(alike, lambda row: row["metric"]):
             yield from sheets([measure[0]["metric"], name[1]], measure, folded=True)
 
 
 def _triangles(rows: list[Row], label: str, decimals: int) -> dict[str, Any]:
     """For each test set, the lower half of a symmetric matrix of encoders."""
-    models = _unique(row[key] for row in rows for key in ("model_a", "model_b"))
+    models = unique(row[key] for row in rows for key in ("model_a", "model_b"))
     matrices = {}
-    for block in _grouped(rows, _test_set):
+    for block in grouped(rows, test_set_name):
         values = {frozenset((row["model_a"], row["model_b"])): row["value"] for row in block}
-        matrices[_test_set(block[0])] = [
+        matrices[test_set_name(block[0])] = [
             [values.get(frozenset((a, b))) if n <= m else None for n, b in enumerate(models[:-1])]
             for m, a in enumerate(models[1:])
         ]

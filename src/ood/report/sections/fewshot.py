@@ -5,26 +5,26 @@ from collections.abc import Iterator
 from ood.report.figures.curves import Line, curves
 from ood.report.figures.grids import heat_map
 from ood.report.findings import Findings
+from ood.report.naming import grouped, set_name, with_commas
 from ood.report.parts import Chart, Part
 from ood.report.pivot import EPISODE_INTERVALS, model, pivot
 from ood.report.published import SPEED
 from ood.report.scores import scores
 from ood.report.sections.comparisons import matrix, sheets
 from ood.report.summaries import classifier_statistics
-from ood.report.tables import _grouped, _join, _set
 from ood.results.record import Row
 
 _SAMPLER = ("benchmark", "ways", "episodes", "ignore_groups", "imbalance")
 
 
 def episodes(findings: Findings) -> Iterator[Part]:
-    for rows in _grouped(findings.of("episodes"), lambda r: (_set(r), *map(r.get, _SAMPLER))):
+    for rows in grouped(findings.of("episodes"), lambda r: (set_name(r), *map(r.get, _SAMPLER))):
         first = rows[0]
         how = f"{first['ways']}-way, {first['episodes']} episodes"
-        title = _join(first.get("benchmark"), _set(first), how)
+        title = with_commas(first.get("benchmark"), set_name(first), how)
         title += ", groups ignored" * first["ignore_groups"]
         title += f", imbalance {first['imbalance']:g}" if "imbalance" in first else ""
-        name = [*filter(None, [first.get("benchmark")]), _set(first), f"{first['ways']}-way"]
+        name = [*filter(None, [first.get("benchmark")]), set_name(first), f"{first['ways']}-way"]
         if len(shots := sorted({row["shots"] for row in rows})) > 1:
             yield Chart(
                 ["shots", *name],
@@ -56,7 +56,7 @@ def episodes(findings: Findings) -> Iterator[Part]:
 def _lines(rows: list[Row]) -> dict[str, dict[str, Line]]:
     """Where shots were run with several numbers of queries, the curve takes the largest."""
     lines: dict[str, dict[str, Line]] = {}
-    for line in _grouped(rows, lambda row: (row["probe"], row["model"])):
+    for line in grouped(rows, lambda row: (row["probe"], row["model"])):
         at = {r["shots"]: r for r in sorted(line, key=lambda r: (r["shots"], r["queries"]))}
         lines.setdefault(line[0]["probe"], {})[line[0]["model"]] = Line(
             list(at), [r["value"] for r in at.values()], [r.get("ci95_data") for r in at.values()]
@@ -66,7 +66,7 @@ def _lines(rows: list[Row]) -> dict[str, dict[str, Line]]:
 
 def classifiers(findings: Findings) -> Iterator[Part]:
     rows = classifier_statistics(scores([r for r in findings.records if r.protocol == "episodes"]))
-    for alike in _grouped(rows, _table):
+    for alike in grouped(rows, _table):
         kind, task, *compared = _table(alike[0])
         shown = [row for row in alike if row["metric"] != "z" and row["value"] is not None]
         if kind == "capability" and shown:

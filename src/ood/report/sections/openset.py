@@ -6,20 +6,22 @@ import numpy as np
 
 from ood.report.figures.curves import Line, curves
 from ood.report.findings import Findings
+from ood.report.naming import grouped, metric_name, set_name, training_key, with_commas
 from ood.report.parts import Chart, Part
 from ood.report.pivot import SAMPLE_INTERVAL, model, pivot
-from ood.report.tables import _grouped, _join, _metric, _set, _training
 from ood.results.record import Record, Row
 
 _MOST_POINTS = 400
 
 
 def detection(findings: Findings) -> Iterator[Part]:
-    for rows in _grouped(findings.of("open-set"), _training):
+    for rows in grouped(findings.of("open-set"), training_key):
         first = rows[0]
-        unknown = f"{first['unknown_classes']} unknown classes of {_set(first)}"
-        title = _join(first.get("benchmark"), f"open set, trained on {first['train']}", unknown)
-        name = [first.get("benchmark") or first["train"], _set(first)]
+        unknown = f"{first['unknown_classes']} unknown classes of {set_name(first)}"
+        title = with_commas(
+            first.get("benchmark"), f"open set, trained on {first['train']}", unknown
+        )
+        name = [first.get("benchmark") or first["train"], set_name(first)]
         headlines = [row for row in rows if row["headline"]]
         seed = " Curves are those of the first seed." * any(row["runs"] > 1 for row in rows)
         yield Chart(
@@ -41,7 +43,7 @@ def detection(findings: Findings) -> Iterator[Part]:
             f"{title} (%)",
             rows,
             {"score": lambda row: row["probe"], "encoder": model},
-            lambda row: _metric(row),
+            lambda row: metric_name(row),
             [SAMPLE_INTERVAL, "Lower is better only for the FPR.", *findings.notes(rows)],
         )
         sheet.folded = False

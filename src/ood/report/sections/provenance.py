@@ -5,10 +5,11 @@ from typing import Any
 
 from ood.datasets.catalog.benchmarks import builtin
 from ood.report.findings import Findings
+from ood.report.naming import grouped, set_name, unique
 from ood.report.parts import Part, Sheet
-from ood.report.tables import Table, _grouped, _set, _unique
+from ood.report.tables import Table
 from ood.results.record import Row
-from ood.store.variants import _traits
+from ood.store.variants import traits_of
 
 
 def stores(findings: Findings) -> Iterator[Part]:
@@ -18,11 +19,11 @@ def stores(findings: Findings) -> Iterator[Part]:
         for store in record.stores.values()
         if "recipe" in store
     }
-    rows = sorted(used.values(), key=lambda row: (row["model"], _set(row)))
+    rows = sorted(used.values(), key=lambda row: (row["model"], set_name(row)))
     if rows:
         yield _coverage(rows)
         yield _recipes(rows)
-    names = _unique(record.settings.get("benchmark", "") for record in findings.records)
+    names = unique(record.settings.get("benchmark", "") for record in findings.records)
     if known := [builtin()[name] for name in names if name in builtin()]:
         rows = [{"benchmark": b.name, "source": b.source, "departures": b.departs} for b in known]
         body = [[row["benchmark"], row["source"]] for row in rows]
@@ -32,7 +33,7 @@ def stores(findings: Findings) -> Iterator[Part]:
 
 
 def _row(store: dict[str, Any]) -> Row:
-    traits = {key: value for key, value in _traits(store).items() if key != "model"}
+    traits = {key: value for key, value in traits_of(store).items() if key != "model"}
     return {
         **{key: store[key] for key in ("model", "model_id", "dataset", "split")},
         "perturbation": store["recipe"].get("perturbation"),
@@ -47,7 +48,7 @@ def _row(store: dict[str, Any]) -> Row:
 def _coverage(rows: list[Row]) -> Sheet:
     body = [
         [
-            *(row["model"], _set(row), row["revision"][:8]),
+            *(row["model"], set_name(row), row["revision"][:8]),
             *(f"{row[key]:,}" for key in ("samples", "skipped", "absent")),
             f"{min(row['coverage'], 99.9) if row['coverage'] < 100 else 100:.1f}",
         ]
@@ -61,7 +62,7 @@ def _coverage(rows: list[Row]) -> Sheet:
 
 def _recipes(rows: list[Row]) -> Sheet:
     keys = ("model", "model_id", "settings", "made_with")
-    alike = _grouped(rows, lambda row: tuple(row[key] for key in keys))
+    alike = grouped(rows, lambda row: tuple(row[key] for key in keys))
     body = [[*(one[0][key] for key in keys), str(len(one))] for one in alike]
     header = ["encoder", "model id", "recipe", "made with", "stores"]
     table = Table("How the features were made", header, body, 4)

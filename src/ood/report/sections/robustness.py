@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from ood.report.figures.curves import Line, curves
 from ood.report.findings import Findings
+from ood.report.naming import grouped, metric_name, set_name, with_commas
 from ood.report.parts import Chart, Part
 from ood.report.pivot import EPISODE_INTERVALS, SAMPLE_INTERVAL, model, pivot
 from ood.report.sections.comparisons import sheets
 from ood.report.summaries import resolution_robustness
-from ood.report.tables import _grouped, _join, _metric, _set
 from ood.results.record import Row
 
 _SETTINGS = (
@@ -19,17 +19,17 @@ _SETTINGS = (
 
 def perturbations(findings: Findings) -> Iterator[Part]:
     headlines = (row for row in findings.rows if row["headline"])
-    for rows in _grouped(headlines, _curve):
+    for rows in grouped(headlines, _curve):
         clean = [row | {"level": 0} for row in rows if "perturbation" not in row]
         levels = [_levelled(row) for row in rows if "perturbation" in row]
         levels.sort(key=lambda row: (row["kind"], row["level"]))
         if severities := [row for row in levels if row["kind"] != "resolution"]:
-            kinds = _grouped(severities, lambda row: row["kind"])
+            kinds = grouped(severities, lambda row: row["kind"])
             both = [row | {"kind": kind[0]["kind"]} for kind in kinds for row in (*clean, *kind)]
             yield from _parts(findings, both, "severity", {0: "clean"})
         if sizes := [row for row in levels if row["kind"] == "resolution"]:
             yield from _parts(findings, sizes, "resolution", {})
-    for rows in _grouped(resolution_robustness(findings.records), _curve):
+    for rows in grouped(resolution_robustness(findings.records), _curve):
         yield from sheets(["resolution-robustness", _clean_set(rows[0])], rows)
 
 
@@ -38,7 +38,7 @@ def _curve(row: Row) -> str:
 
 
 def _clean_set(row: Row) -> str:
-    return _set(row | {"perturbation": None})
+    return set_name(row | {"perturbation": None})
 
 
 def _levelled(row: Row) -> Row:
@@ -50,12 +50,12 @@ def _parts(findings: Findings, rows: list[Row], x: str, ticks: dict[int, str]) -
     first, pixels = rows[0], x == "resolution"
     shots = f"{first['ways']}-way {first['shots']}-shot" if "shots" in first else ""
     words = [*filter(None, [first.get("benchmark"), _clean_set(first), first["probe"], shots])]
-    title = _join(*words, f"trained on {first['train']}" if "train" in first else "")
-    y = f"{_metric(first) if 'train' in first else first['metric']} (%)"
+    title = with_commas(*words, f"trained on {first['train']}" if "train" in first else "")
+    y = f"{metric_name(first) if 'train' in first else first['metric']} (%)"
     ticks = {n: ticks.get(n, str(n)) for n in sorted({row["level"] for row in rows})}
     covers = "episodes and samples" if shots else "test samples"
     lines: dict[str, dict[str, Line]] = {}
-    for line in _grouped(rows, lambda row: (row["kind"], row["model"])):
+    for line in grouped(rows, lambda row: (row["kind"], row["model"])):
         panel = lines.setdefault("" if pixels else line[0]["kind"].replace("_", " "), {})
         panel[line[0]["model"]] = Line(
             [row["level"] for row in line],

@@ -7,9 +7,17 @@ from statistics import fmean
 from ood.errors import some
 from ood.report.figures.points import Point, class_clouds, class_drops, shift
 from ood.report.findings import Findings
+from ood.report.naming import (
+    grouped,
+    metric_name,
+    set_name,
+    test_set_name,
+    training_key,
+    unique,
+    with_commas,
+)
 from ood.report.parts import Chart, Part
 from ood.report.pivot import SAMPLE_INTERVAL, model, pivot
-from ood.report.tables import _grouped, _join, _metric, _set, _test_set, _training, _unique
 from ood.results.record import Row
 from ood.results.result import percent
 from ood.workspace import many
@@ -22,8 +30,8 @@ _MOST_PANELS = 12
 def experiments(findings: Findings) -> Iterator[list[Row]]:
     """The rows of each probe and training set."""
     trained = (row for row in findings.rows if row["protocol"] in ("train-test", "zero-shot"))
-    for rows in _grouped(trained, lambda row: (row["probe"], _training(row))):
-        if len({_set(row) for row in rows if "perturbation" in row}) > _MOST_PERTURBED:
+    for rows in grouped(trained, lambda row: (row["probe"], training_key(row))):
+        if len({set_name(row) for row in rows if "perturbation" in row}) > _MOST_PERTURBED:
             rows = [row for row in rows if "perturbation" not in row]
         if rows:
             yield rows
@@ -37,7 +45,7 @@ def described(row: Row) -> str:
     how = f"{row['probe']} trained on {row['train']}"
     how += f" without {some(row['unknown'], 4)}" if "unknown" in row else ""
     zero_shot = f"zero-shot with {row['text_encoder']}" if "text_encoder" in row else ""
-    return _join(row.get("benchmark"), zero_shot, how)
+    return with_commas(row.get("benchmark"), zero_shot, how)
 
 
 def pairs(rows: list[Row]) -> list[list[tuple[Row, Row]]]:
@@ -49,7 +57,7 @@ def pairs(rows: list[Row]) -> list[list[tuple[Row, Row]]]:
     rows = [row for row in rows if row["value"] is not None]
     inside = {key(row): row for row in reversed(rows) if row["role"] == "ind"}
     matched = (row for row in rows if row["role"] == "ood" and key(row) in inside)
-    return [[(inside[key(row)], row) for row in one] for one in _grouped(matched, _set)]
+    return [[(inside[key(row)], row) for row in one] for one in grouped(matched, set_name)]
 
 
 def overall(findings: Findings) -> Iterator[Part]:
@@ -68,7 +76,7 @@ def overall(findings: Findings) -> Iterator[Part]:
         first = whole[0]
         title = described(first)
         notes = [SAMPLE_INTERVAL, *findings.notes(whole)]
-        main = [row for one in _grouped(headlines + drops, _test_set) for row in one]
+        main = [row for one in grouped(headlines + drops, test_set_name) for row in one]
         more = ["A drop is InD minus OoD."] * bool(drops) + _costs(headlines)
         name = ["shift", *subject(first)]
         sheets.append(pivot(name, f"{title} (%)", main, {"encoder": model}, _column, notes + more))
@@ -80,7 +88,7 @@ def overall(findings: Findings) -> Iterator[Part]:
             sheets[-1].folded = True
         for one in pairs(headlines):
             outside = one[0][1]
-            panel = f"{subject(first)[0]} → {_set(outside)}\n{first['probe']}, {_metric(outside)}"
+            panel = f"{subject(first)[0]} → {set_name(outside)}\n{first['probe']}, {metric_name(outside)}"
             while panel in points:
                 panel += "'"
             points[panel] = {
@@ -101,20 +109,20 @@ def overall(findings: Findings) -> Iterator[Part]:
 
 def _costs(rows: list[Row]) -> list[str]:
     held_out = (row for row in rows if row.get("select") == "holdout")
-    chosen = _unique(f"{r['model']} {'/'.join(f'{c:g}' for c in many(r['C']))}" for r in held_out)
+    chosen = unique(f"{r['model']} {'/'.join(f'{c:g}' for c in many(r['C']))}" for r in held_out)
     return [f"C, chosen on held-out training groups: {', '.join(chosen)}."] * bool(chosen)
 
 
 def _column(row: Row) -> str:
-    return f"{_test_set(row).replace(chr(10), ': ', 1)}\n{_metric(row)}"
+    return f"{test_set_name(row).replace(chr(10), ': ', 1)}\n{metric_name(row)}"
 
 
 def by_class(findings: Findings) -> Iterator[Part]:
     for rows in experiments(findings):
         for matched in pairs([row for row in rows if "class" in row]):
             first = matched[0][1]
-            name = [*subject(first), _set(first)]
-            title = f"{described(first)}, {_set(matched[0][0])} against {_set(first)}"
+            name = [*subject(first), set_name(first)]
+            title = f"{described(first)}, {set_name(matched[0][0])} against {set_name(first)}"
             encoders = defaultdict(list)
             for inside, outside in matched:
                 encoders[outside["model"]].append((inside["value"], outside["value"]))
@@ -131,7 +139,7 @@ def by_class(findings: Findings) -> Iterator[Part]:
                 f"{title}, accuracy by class (%)",
                 both,
                 {"class": lambda row: row["class"]},
-                lambda row: f"{row['model']}\n{_test_set(row).split()[0]}",
+                lambda row: f"{row['model']}\n{test_set_name(row).split()[0]}",
                 ["The CSV file has each figure's interval and number of samples."],
                 lambda row: percent(row["value"]),
             )
@@ -144,7 +152,7 @@ def _drops(name: list[str], title: str, matched: list[tuple[Row, Row]], encoders
         label: [
             fmean(p[side]["value"] for p in matched if p[1]["class"] == label) for side in (0, 1)
         ]
-        for label in _unique(outside["class"] for _, outside in matched)
+        for label in unique(outside["class"] for _, outside in matched)
     }
     names = sorted(means, key=lambda label: means[label][1] - means[label][0])
     caption = f"{title}. Classes by their drop" + f", as means of {encoders} encoders" * (

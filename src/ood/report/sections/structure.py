@@ -6,23 +6,23 @@ import numpy as np
 
 from ood.report.figures.points import MOST_IN_LEGEND, embedding
 from ood.report.findings import Findings
+from ood.report.naming import grouped, metric_name, set_name, with_commas
 from ood.report.parts import Chart, Part
 from ood.report.pivot import model, pivot
-from ood.report.tables import _grouped, _join, _metric, _set
 from ood.results.record import Record
 
 
 def clusters(findings: Findings) -> Iterator[Part]:
     plain = (row for row in findings.of("clustering") if "perturbation" not in row)
-    for rows in _grouped(plain, lambda row: (row.get("benchmark"), _set(row), row["restarts"])):
+    for rows in grouped(plain, lambda row: (row.get("benchmark"), set_name(row), row["restarts"])):
         first = rows[0]
         how = f"k-means, {first['clusters']} clusters, best start of {first['restarts']} (%)"
         yield pivot(
-            ["clustering", first.get("benchmark") or _set(first)],
-            _join(first.get("benchmark"), _set(first), how),
+            ["clustering", first.get("benchmark") or set_name(first)],
+            with_commas(first.get("benchmark"), set_name(first), how),
             rows,
             {"encoder": model},
-            lambda row: "accuracy" if row["metric"] == "accuracy" else _metric(row),
+            lambda row: "accuracy" if row["metric"] == "accuracy" else metric_name(row),
             [
                 "± is half a 95% interval over samples, by whole groups, with the clusters fixed.",
                 *findings.notes(rows),
@@ -38,7 +38,7 @@ def tsne_chart(record: Record) -> Chart:
     """One store is coloured by class, and two by domain."""
     arrays, stores = record.arrays, list(record.stores.values())
     sets = [
-        _set(store | store["selection"] | {"perturbation": store["recipe"].get("perturbation")})
+        set_name(store | store["selection"] | {"perturbation": store["recipe"].get("perturbation")})
         for store in stores
     ]
     if len(set(sets)) < len(sets):
