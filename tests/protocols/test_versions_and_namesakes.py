@@ -24,6 +24,9 @@ def test_a_path_means_that_folder_and_not_its_namesake(tmp_path):
     [store] = extract(second)
     rows = cli("probe", "--dataset", second, *EPISODES, "--json").rows
     assert [row["store"] for row in rows] == [store.id]
+    assert [row["store"] for row in ood.probe(dataset=f"{second}:all", ways=3, shots=1).rows] == [
+        store.id
+    ]
     assert len(cli("probe", "--dataset", "photos", *EPISODES, "--json").rows) == 2
     assert cli("rm", "--dataset", first).status == 0
     assert [row["store"] for row in ood.list_stores()] == [store.id]

@@ -11,7 +11,7 @@ from ood.cli.output import print_tables, show
 
 log = logging.getLogger("ood")
 
-MODELS = ["dino-small", "mobilenetv3_small_100", "resnet18"]
+MODELS = ["dino-small", "resnet18", "resnet50"]
 _PER_CLASS = {"train": 25, "test": 15}
 _BENCHMARK = """\
 [digits-shift]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ood.datasets.catalog.benchmarks import Benchmark, Selection
-from ood.datasets.load import is_manifest
+from ood.datasets.load import dataset_name, is_manifest
 from ood.digests import fingerprint
 from ood.errors import OodError, some
 from ood.store.find import Shelf, among, describe, matches
@@ -38,7 +38,7 @@ def space(header: Header) -> str:
 def named_side(shelf: Shelf, name: str, models: list[str], preferred: list[Store]) -> Side:
     """`DATASET:SPLIT`, `DATASET` where it has one split, or a store's id or path."""
     dataset, colon, split = name.rpartition(":")
-    if not colon or shelf.matching(dataset=name):
+    if not colon or any(store.dataset == dataset_name(name) for store in shelf.current):
         dataset, split = name, ""
         if not shelf.matching(dataset=name) and shelf.has(name):
             return Side(name, [shelf.named(name)])

@@ -22,7 +22,7 @@ _METRICS = {
     "ari": "ARI",
     "error_consistency": "error consistency",
 }
-_ROLES = {"ind": "InD", "ood": "OoD"}
+ROLES = {"ind": "InD", "ood": "OoD"}
 
 
 def set_name(row: Row) -> str:
@@ -37,7 +37,7 @@ def set_name(row: Row) -> str:
 
 
 def test_set_name(row: Row) -> str:
-    return f"{_ROLES[row['role']]}\n{set_name(row)}" if "role" in row else set_name(row)
+    return f"{ROLES[row['role']]}\n{set_name(row)}" if "role" in row else set_name(row)
 
 
 def classifier_name(*rows: Row) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from ood.errors import some
 from ood.report.naming import (
+    ROLES,
     classifier_name,
     grouped,
     metric_name,
@@ -190,7 +191,7 @@ def _shift(rows: list[Row]) -> Table:
         body.append(start)
     whole = [row for row in rows if "class" not in row]
     notes = [
-        f"{_ROLES[r['role']]} {set_name(r)}: {r['samples']:,} samples, {r['candidates']} "
+        f"{ROLES[r['role']]} {set_name(r)}: {r['samples']:,} samples, {r['candidates']} "
         f"{'seen' if r['role'] == 'ind' else 'unseen'} classes, "
         f"chance {100 / r['candidates']:.1f}%."
         for r in whole

@@ -172,10 +172,11 @@ def names_match(
 ) -> bool:
     """`store` is a header's fields, or what a result keeps of them."""
     datasets = {name for one in many(dataset) for name in (str(one), dataset_name(one))}
+    titles = (store["dataset"], f"{store['dataset']}:{store['split']}")
     models = (m == store["model"] or resolve(m) == store.get("model_id") for m in many(model))
     return (
         (not model or any(models))
-        and (not datasets or store["dataset"] in datasets)
+        and (not datasets or not datasets.isdisjoint(titles))
         and (not split or store["split"] in many(split))
     )
 

@@ -27,10 +27,13 @@ def apart(a: Store, b: Store) -> bool:
 
 def made_from(stores: Sequence[Store], dataset: PathLike | None) -> list[Store]:
     """Where `dataset` is a path, leave out the stores of other folders with the same name."""
-    bare = isinstance(dataset, str) and Path(dataset).name == dataset
-    if dataset is None or bare or not (path := Path(dataset).expanduser()).exists():
+    if dataset is None or (isinstance(dataset, str) and Path(dataset).name == dataset):
         return list(stores)
-    path, known = path.resolve(), [origins(store) for store in stores]
+    given = Path(dataset).expanduser()
+    unsplit = given.parent / (given.name.rpartition(":")[0] or given.name)  # of PATH:SPLIT
+    if not (path := next((one.resolve() for one in (given, unsplit) if one.exists()), None)):
+        return list(stores)
+    known = [origins(store) for store in stores]
     own = [path in found for found in known]
     claimed = {store.header.key for store, ours in zip(stores, own, strict=True) if ours}
     return [

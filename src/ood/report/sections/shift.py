@@ -88,7 +88,8 @@ def overall(findings: Findings) -> Iterator[Part]:
             sheets[-1].folded = True
         for one in pairs(headlines):
             outside = one[0][1]
-            panel = f"{subject(first)[0]} → {set_name(outside)}\n{first['probe']}, {metric_name(outside)}"
+            panel = f"{subject(first)[0]} → {set_name(outside)}\n"
+            panel += f"{first['probe']}, {metric_name(outside)}"
             while panel in points:
                 panel += "'"
             points[panel] = {
