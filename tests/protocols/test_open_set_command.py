@@ -139,3 +139,13 @@ def test_a_benchmark_file_holds_classes_out(stores, tmp_path):
     by_file = cli("probe", "--benchmark", file, "--json").rows
     by_hand = cli(*PAIR, *HELD, "--classifier", "energy", "--json").rows
     assert [row["value"] for row in by_file] == [row["value"] for row in by_hand]
+
+
+def test_only_the_first_set_gives_known_samples():
+    options = {"train": arrays(0, slice(120)), "open_set": True, "classifier": "mahalanobis"}
+    mixed, pure = (
+        ood.probe(test=[arrays(1, slice(120)), arrays(2, part)], **options).rows[0]
+        for part in (slice(None), slice(120, None))
+    )
+    assert (mixed["known_samples"], mixed["samples"], mixed["excluded"]) == (120, 60, 120)
+    assert mixed["value"] == pytest.approx(pure["value"])

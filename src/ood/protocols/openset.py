@@ -52,7 +52,7 @@ def evaluate(
     trials = _trials(tests, classes)
     features = np.concatenate([test.read(average=True) for test in tests])
     detectors = Detectors(train, classes, features, seed, device)
-    shared = {"seed": int(seed), **({"unknown": list(unknown)} if unknown else {}), **context}
+    shared = {"seed": int(seed), **({"unknown": sorted(unknown)} if unknown else {}), **context}
     return [
         _record(train, trial, classes, found, {"classifier": name, **found.asked, **shared})
         for name in dict.fromkeys(names)
@@ -62,7 +62,10 @@ def evaluate(
 
 
 def _trials(tests: Sequence[Data], classes: np.ndarray) -> list[_Trial]:
-    """The first set that has training classes lends those samples to every other."""
+    """The first set that has training classes lends those samples to every other.
+
+    Another set's samples of training classes are left out.
+    """
     masks = [seen(test, classes) for test in tests]
     if all(mask.all() for mask in masks):
         raise OodError(
@@ -88,11 +91,12 @@ def _trials(tests: Sequence[Data], classes: np.ndarray) -> list[_Trial]:
                 "known samples. Probe it in a command of its own."
             )
         if not mask.all():
-            positions = np.flatnonzero((owner == place) | ((owner == first) & ~columns["unknown"]))
+            positions = np.flatnonzero(owner == np.where(columns["unknown"], place, first))
             own = {key: values[positions] for key, values in columns.items()}
             lent = owner[positions] != place
             _tell_apart(own, lent, tests[first].store.header.source == test.store.header.source)
-            trials.append(_Trial(tests[first], test, positions, own))
+            tested = test if place == first else test.without(mask, "known")
+            trials.append(_Trial(tests[first], tested, positions, own))
     return trials
 
 
