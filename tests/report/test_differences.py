@@ -83,7 +83,7 @@ def test_open_set_results_are_compared_by_auroc(tmp_path):
     row = gaps()[0]
     assert row["metric"] == "auroc_difference"
     assert row["value"] == pytest.approx(100 * (areas[0] - areas[1]))
-    assert "class5 held out, paired differences in AUROC" in cli("compare").out
+    assert "without class5, paired differences in AUROC" in cli("compare").out
 
 
 def test_more_episodes_do_not_tell_equally_good_encoders_apart(tmp_path):

@@ -15,6 +15,7 @@ from ood.protocols.data import Data
 from ood.protocols.fitting import CLASSIFIERS, LINEAR, Trainer, encode, headline, sample_scores
 from ood.protocols.leaks import one_source, without_leaks
 from ood.results.record import Record
+from ood.results.result import linked
 
 log = logging.getLogger("ood")
 
@@ -71,7 +72,7 @@ def evaluate(
                 if asked.get("select") == "holdout":
                     record.arrays["sweep"] = np.array(list(swept.items()))
                 records.append(record)
-    return records
+    return linked(records)
 
 
 def _shared_classes(train: Data, tests: Sequence[Data]) -> np.ndarray:

@@ -17,6 +17,7 @@ from ood.protocols.leaks import without_leaks
 from ood.protocols.shift import scored_record
 from ood.protocols.unseen import method, seen, without_classes
 from ood.results.record import Record
+from ood.results.result import linked
 
 log = logging.getLogger("ood")
 
@@ -74,7 +75,7 @@ def evaluate(
         "text_digest": text.identity,
         **context,
     }
-    settings |= {"seed": int(seed), **({"unknown": list(unknown)} if unknown else {})}
+    settings |= {"seed": int(seed), **({"unknown": sorted(unknown)} if unknown else {})}
     found = {"protocol": "zero-shot", "steps": steps, "temperature": model.temperature}
     records = []
     for test in tests:
@@ -84,7 +85,7 @@ def evaluate(
         truth = encode(test.labels, among)
         record = scored_record(train, test, among, truth, scores, settings, columns)
         records.append(replace(record, protocol="zero-shot"))
-    return records
+    return linked(records)
 
 
 def _parts(train: Data, test: Data, divisible: bool) -> Iterator[Data]:

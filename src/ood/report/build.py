@@ -28,6 +28,7 @@ from ood.report.sections import (
     structure,
 )
 from ood.results.record import Record
+from ood.results.result import with_ind
 from ood.store.find import names_match
 from ood.workspace import OneOrMany, PathLike, Workspace, many
 
@@ -61,7 +62,7 @@ def write_report(
     """Write `report.html`, `figures/` and `tables/` in the folder `out`, and give the HTML file.
 
     The report holds the workspace's current results, or else `records`. `dataset` keeps the
-    results that were trained or tested on it.
+    results that were trained or tested on it, with their InD results.
 
     >>> ood.write_report("report", benchmark="context50")
     """
@@ -109,7 +110,7 @@ def _chosen(
                 f"{home.path} has no such result of {asked[0] or asked[1]}. Run `ood probe` on it "
                 "first; `ood ls` lists the names."
             )
-    return list({record.key: record for record in chosen}.values())
+    return list({record.key: record for record in with_ind(chosen, records)}.values())
 
 
 def _free_name(part: Part, files: dict[str, bytes]) -> str:

@@ -5,12 +5,13 @@ from collections.abc import Callable
 
 from ood.errors import OodError, some, unknown
 from ood.report import summaries
+from ood.report.contests import nearest_miss
 from ood.report.current import current_records
 from ood.report.differences import differences
 from ood.report.scores import scores as gather_scores
 from ood.report.similarity import similarities
 from ood.results.record import Record, Row
-from ood.results.result import Rows
+from ood.results.result import Rows, with_ind
 from ood.store.find import names_match
 from ood.workspace import OneOrMany, PathLike, Workspace, many
 
@@ -22,7 +23,7 @@ NEEDS = {
     "differences": _RIVALS,
     "adjusted": "InD and OoD scores of two encoders on one shift",
     "overview": "OoD, few-shot or clustering scores of two encoders on one task",
-    "classifiers": "few-shot scores",
+    "classifiers": "an encoder's OoD or few-shot scores with two classifiers on one task",
     "resolution": "results at resolution:112 and below, as from the benchmark stl10_low_resolution",
 }
 _OF_SCORES = ["adjusted", "overview", "classifiers"]
@@ -56,9 +57,10 @@ def compare(
         raise OodError(f"--scores is for the statistics {some(_OF_SCORES)}, not {some(wanted)}.")
     if only_scores and (not files or model or dataset or split or benchmark or classifier):
         raise OodError("--only-scores needs --scores FILE, and no option that chooses results.")
+    current = [] if only_scores else current_records(home, many(benchmark))
     records = [
         record
-        for record in ([] if only_scores else current_records(home, many(benchmark)))
+        for record in current
         if names_match(record.stores["test"], model, dataset, split)
         and (not classifier or _uses(record, many(classifier)))
     ]
@@ -72,7 +74,9 @@ def compare(
         records = [r for r in records if r.protocol != "imported" or _test_set(r) in tested]
 
     problems: list[str] = []
-    figures = gather_scores(records, files) if set(wanted) & set(_OF_SCORES) else []
+    figures = (
+        gather_scores(with_ind(records, current), files) if set(wanted) & set(_OF_SCORES) else []
+    )
     makers: dict[str, Callable[[], list[Row]]] = {
         "similarity": lambda: similarities(records, problems),
         "differences": lambda: differences(records, problems),
@@ -87,6 +91,7 @@ def compare(
         needs = ", or ".join(many([NEEDS[name] for name in wanted]))
         raise OodError(
             "\n".join(dict.fromkeys(problems))
+            or (set(wanted) - {"classifiers", "resolution"} and nearest_miss(records))
             or f"Nothing to compare: it takes {needs}, and "
             f"{some(files if only_scores else [home.path, *files])} has matching results of: "
             f"{some(sorted(models)) or 'none'}. Run `ood probe` first."

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ood.errors import some
 from ood.report.differences import standings
-from ood.report.naming import classifier_name, grouped, set_name, test_set_name, with_commas
+from ood.report.naming import grouped, metric_name, setting_names, test_set_name, with_commas
 from ood.report.published import SPEED
 from ood.report.summaries import FULL_RESOLUTION
 from ood.report.tables import Table, similarity_tables
 from ood.results.record import Row
+from ood.results.result import set_name
 
 _OF_A_PAIR = {"model_a", "model_b", "value", "value_a", "value_b", "ci95", "p", "p_holm"}
 _OF_A_PAIR |= {"distinct", "samples", "repeats", "covers", "seed"}
@@ -30,7 +30,9 @@ def comparison_tables(rows: Sequence[Row]) -> list[Table]:
     return [
         *similarity_tables(of("agreement", "kappa", "error_consistency")),
         *map(_differences, but([row for row in rows if "p_holm" in row], _OF_A_PAIR)),
-        *map(_adjusted, by(of("adjusted_ood_difference"), "dataset", "classifier", "of")),
+        *map(
+            _adjusted, by(of("adjusted_ood_difference"), "dataset", "classifier", "of", "ind_set")
+        ),
         *map(_overview, by(of("overview"))),
         *map(_variation, by(of("cv"), "classifiers")),
         *map(_capability, by(of("capability", "z"), "classifiers")),
@@ -78,7 +80,10 @@ def _differences(rows: list[Row]) -> Table:
 def _adjusted(rows: list[Row]) -> Table:
     first = rows[0]
     title = with_commas(
-        first["dataset"], first["classifier"], "adjusted OoD difference, row over column"
+        first["dataset"],
+        first["ind_set"] and f"InD {first['ind_set']}",
+        first["classifier"],
+        f"adjusted OoD difference in {metric_name({'metric': first['of']})}, row over column",
     )
     table = _matrix(title, rows, lambda row: f"{row['value']:+z.2f}")
     table.notes = [
@@ -95,12 +100,26 @@ def _adjusted(rows: list[Row]) -> Table:
     return table
 
 
+def overview_metrics(rows: list[Row]) -> str:
+    """A sentence that names the metric of each of the overview's columns."""
+    named = []
+    for alike in grouped(rows, lambda row: tuple(row["metrics"])):
+        metrics = " and ".join(
+            "100 - " * (name == "fpr95") + metric_name({"metric": name})
+            for name in alike[0]["metrics"]
+        )
+        columns = "; ".join(dict.fromkeys(row["dataset"] for row in alike))
+        named.append(metrics if len(alike) == len(rows) else f"{metrics} ({columns})")
+    return f"Shares are of {', '.join(named)}."
+
+
 def _overview(rows: list[Row]) -> Table:
     def cell(row: Row) -> str:
         part = f" ({row['experiments']}/{row['of']})" if row["experiments"] < row["of"] else ""
         return _number(row["value"], 3) + part
 
     table = _pivot("Overview, mean share of each experiment's best score", rows, "dataset", cell)
+    table.notes.insert(0, overview_metrics(rows))
     if any(row["experiments"] < row["of"] for row in rows):
         table.notes.append("(n/m): the mean is over n of the group's m experiments.")
     return table
@@ -164,19 +183,7 @@ def _cka(rows: list[Row]) -> Table:
 
 
 def _question(row: Row) -> list[str | None]:
-    return [
-        row.get("benchmark"),
-        test_set_name(row).replace("\n", " "),
-        classifier_name(row),
-        f"trained on {row['train']}" if "train" in row else None,
-        "{ways}-way {shots}-shot, {queries} queries, {episodes} episodes".format_map(row)
-        if "shots" in row
-        else None,
-        f"imbalance {row['imbalance']:g}" if "imbalance" in row else None,
-        f"{some(row['unknown'], 3)} held out" if row.get("unknown") else None,
-        row.get("text_encoder"),
-        "groups ignored" if row.get("ignore_groups") else None,
-    ]
+    return [row.get("benchmark"), test_set_name(row).replace("\n", " "), *setting_names(row)]
 
 
 def _pivot(

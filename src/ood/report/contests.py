@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import combinations
 from typing import Any
 
 from ood.digests import fingerprint
@@ -77,7 +78,38 @@ def columns(record: Record) -> Row:
     asked |= {key: chosen[key] for key in ("label", "where", "part") if key in chosen}
     if perturbation := test.get("recipe", {}).get("perturbation"):
         asked["perturbation"] = perturbation
+    if record.rows and record.rows[0].get("transductive"):
+        asked["transductive"] = True
     return asked
+
+
+def nearest_miss(records: Sequence[Record]) -> str | None:
+    """Where no two encoders share a question, how the two that come nearest differ."""
+    asked = [
+        (record.stores["test"]["model"], columns(record))
+        for record in records
+        if record.protocol not in ("imported", *_WITHOUT_DECISIONS)
+    ]
+    misses = [
+        (
+            a,
+            b,
+            [
+                f"{key} {x.get(key, 'unset')} against {y.get(key, 'unset')}"
+                for key in x | y
+                if x.get(key) != y.get(key)
+            ],
+        )
+        for (a, x), (b, y) in combinations(asked, 2)
+        if a != b
+    ]
+    a, b, gaps = min(misses, key=lambda miss: len(miss[2]), default=("", "", []))
+    if not gaps:
+        return None
+    return (
+        f"Nothing to compare: {a} and {b} were probed with different data or settings "
+        f"({some(gaps, 4)}). Probe them in one command."
+    )
 
 
 @contextmanager

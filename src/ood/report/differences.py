@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ood.errors import some
 from ood.probes import detection, metrics
 from ood.probes.overlap import Overlap
 from ood.probes.paired import Mean, group_codes, holm, mean_and_influence, over_groups
-from ood.report.contests import columns, passing_over, repeated_contests
+from ood.report.contests import Unmatched, columns, passing_over, repeated_contests
 from ood.report.joining import by_sample, positions, require_same_episodes, shared_samples
 from ood.results.record import Record, Row
 
@@ -86,6 +87,12 @@ def _family(contest: Mapping[str, list[Record]], problems: list[str] | None) -> 
     for a, b in combinations(contest, 2):
         runs = [pair for pair in product(contest[a], contest[b]) if _can_pair(*pair, metric)]
         with passing_over(a, b, first, problems):
+            seeds = [{one.settings.get("seed") for one in contest[name]} for name in (a, b)]
+            if not runs and None not in seeds[0] | seeds[1]:
+                raise Unmatched(
+                    f"they were probed with different settings (seed {some(seeds[0])} against "
+                    f"{some(seeds[1])}). Probe both with the same --seed."
+                )
             if runs:
                 paired = [_paired(*pair, first, overlaps) for pair in runs]
                 row = {

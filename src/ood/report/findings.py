@@ -2,18 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from statistics import fmean, stdev
 from typing import Any
 
 from ood.digests import fingerprint
 from ood.report.contests import repeated_contests, unseeded
 from ood.report.differences import ranking
-from ood.report.naming import grouped, set_name, unique
+from ood.report.naming import TRANSDUCTIVE, grouped, unique
 from ood.report.palette import looks
 from ood.report.tables import probe_tables
 from ood.results.record import Record, Row
+from ood.results.result import ind_of, ind_results, set_name, with_drops
 
-_AVERAGED = ("value", "ci95", "ci95_data", "episodes_per_second")
+_AVERAGED = ("value", "ci95", "ci95_data", "episodes_per_second", "ind", "drop")
 _FILE_KEY = 12  # the characters of a result's key that end its file's name
 
 
@@ -22,6 +24,7 @@ class Findings:
 
     `model` tells namesakes apart, `probe` is the classifier with its settings, `results` names the
     runs that were averaged, `sd` is their spread, and `standing` compares the row with its rivals.
+    An OoD row has `ind` and `drop`, and `ind_results` names the runs that they come from.
     """
 
     def __init__(self, records: Sequence[Record]) -> None:
@@ -30,12 +33,14 @@ class Findings:
         entrants = _entrants(probed)
         self.looks = looks(sorted({name for name, _ in entrants}))
         self._by_key = {record.key[:_FILE_KEY]: record for record in probed}
-        ranks = ranking(probed)
+        ranks, inside = ranking(probed), ind_results(probed)
         entrants.sort(key=lambda one: (_order(one[1][0]), one[0]))
         self.rows = [
             row
             for name, runs in entrants
-            for row in _averaged(name, runs, ranks.get(runs[0].key, {}).get("standing"))
+            for row in _averaged(
+                name, runs, ind_of(runs, inside), ranks.get(runs[0].key, {}).get("standing")
+            )
         ]
 
     def of(self, protocol: str) -> list[Row]:
@@ -75,14 +80,17 @@ def _entrants(records: Sequence[Record]) -> list[tuple[str, list[Record]]]:
     ]
 
 
-def _averaged(name: str, runs: list[Record], standing: str | None) -> list[Row]:
+def _averaged(
+    name: str, runs: list[Record], inside: list[Record], standing: str | None
+) -> list[Row]:
     first = runs[0]
     shared = {"model": name, "protocol": first.protocol, "probe": _probe(first)}
     shared |= {"runs": len(runs), "results": [run.key[:_FILE_KEY] for run in runs]}  # type: ignore[dict-item]
+    shared |= {"ind_results": [run.key[:_FILE_KEY] for run in inside]} if inside else {}  # type: ignore[dict-item]
     rows = []
-    every = (row for run in runs for row in run.rows)
+    every = [row for run, ind in zip_longest(runs, inside) for row in with_drops(run, ind)]
     for alike in grouped(every, lambda row: (row["metric"], row.get("class"))):
-        headline = alike[0] is first.rows[0]
+        headline = alike[0] is every[0]
         row = alike[0] | shared | {"headline": headline, "standing": standing if headline else None}
         if len(alike) > 1:
             for key in row.keys() & _AVERAGED:
@@ -113,6 +121,5 @@ def _probe(record: Record) -> str:
     words = [settings["classifier"]]
     words += [f"{key}={settings[key]:g}" for key in ("C", "k") if key in settings]
     words += ["(C chosen on test)"] * (settings.get("select") == "test")
-    words += ["(transductive)"] * bool(record.rows[0].get("transductive"))
     words += [f"#{settings['estimator'][:4]}"] if "estimator" in settings else []
-    return " ".join(words)
+    return " ".join(words) + TRANSDUCTIVE * bool(record.rows[0].get("transductive"))

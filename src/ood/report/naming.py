@@ -1,12 +1,15 @@
 """What rows are called in tables and figures, and how they are gathered."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from ood.digests import fingerprint
+from ood.errors import some
 from ood.results.record import Row
+from ood.results.result import set_name
 
-_METRICS = {
+METRICS = {
     "accuracy": "top-1",
     "top5": "top-5",
     "mean_class_accuracy": "class mean",
@@ -22,18 +25,8 @@ _METRICS = {
     "ari": "ARI",
     "error_consistency": "error consistency",
 }
+TRANSDUCTIVE = " (transductive)"
 ROLES = {"ind": "InD", "ood": "OoD"}
-
-
-def set_name(row: Row) -> str:
-    name = row["dataset"] if row["split"] == "all" else f"{row['dataset']}:{row['split']}"
-    details = [f"by {row['label']}"] if row.get("label") else []
-    for column, kept in row.get("where", {}).items():
-        details.append(
-            f"{column} {'/'.join(kept)}" if len(kept) < 4 else f"{len(kept)} by {column}"
-        )
-    details += [f"#{row['part']}"] if "part" in row else []
-    return " ".join([name, *details, *filter(None, [row.get("perturbation")])])
 
 
 def test_set_name(row: Row) -> str:
@@ -46,12 +39,39 @@ def classifier_name(*rows: Row) -> str:
         return f"{first['classifier']} k={first['k']}"
     costs = "/".join(unique(f"{row['C']:g}" for row in rows if "C" in row))
     on_test = " (on test)" if first.get("select") == "test" else ""
-    return first["classifier"] + (f" C={costs}" if costs else "") + on_test
+    mark = TRANSDUCTIVE * bool(first.get("transductive"))
+    return first["classifier"] + (f" C={costs}" if costs else "") + on_test + mark
+
+
+def class_list(names: Sequence[str]) -> str:
+    """A list that is cut short ends in a digest, so that two such lists can be told apart."""
+    return some(names, 4) + f" #{fingerprint(sorted(names))[:4]}" * (len(names) > 4)
+
+
+def training_name(row: Row) -> str:
+    without = f" without {class_list(row['unknown'])}" if row.get("unknown") else ""
+    return f"trained on {row['train']}{without}"
+
+
+def setting_names(row: Row) -> list[str | None]:
+    """What tells a contest from others on the same test set."""
+    return [
+        classifier_name(row),
+        training_name(row) if "train" in row else None,
+        f"known samples of {row['known']}" if "known" in row else None,
+        "{ways}-way {shots}-shot, {queries} queries, {episodes} episodes".format_map(row)
+        if "shots" in row
+        else None,
+        f"imbalance {row['imbalance']:g}" if "imbalance" in row else None,
+        f"{row['restarts']} restarts" if "restarts" in row else None,
+        row.get("text_encoder"),
+        "groups ignored" if row.get("ignore_groups") else None,
+    ]
 
 
 def metric_name(row: Row) -> str:
     return (
-        f"class {row['class']}" if "class" in row else _METRICS.get(row["metric"]) or row["metric"]
+        f"class {row['class']}" if "class" in row else METRICS.get(row["metric"]) or row["metric"]
     )
 
 

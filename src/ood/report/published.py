@@ -1,5 +1,6 @@
 """Scores, and tables of them made elsewhere."""
 
+import logging
 from dataclasses import dataclass, replace
 from math import sqrt
 from pathlib import Path
@@ -7,14 +8,20 @@ from unicodedata import normalize
 
 from ood.datasets.tables import Row, column_key, read_table
 from ood.errors import OodError
+from ood.probes.fewshot import CLASSIFIERS, is_transductive
+from ood.report.naming import METRICS, TRANSDUCTIVE
+
+log = logging.getLogger("ood")
 
 SPEED = "episodes_per_second"
 _TASK = ("dataset", "shift", "benchmark")
-_VALUE = ("value", "ood", "acc", "accuracy", "auc", "score", SPEED)
+_NAMED = ("auroc", "aupr", "fpr95", "balanced_accuracy", SPEED)  # columns that name their metric
+_VALUE = ("value", "ood", "acc", "accuracy", "auc", "score", *_NAMED)
+_METRICS = {column_key(name): key for key, shown in METRICS.items() for name in (key, shown)}
 _SPREAD = ("pm", "ood_pm", "auc_pm")
 _PERCENT = {column_key(name) for name in (*_VALUE, *_SPREAD, "ind")}
 _TRIALS = 3  # behind each ± of the video paper
-_SPELLINGS = {"isic": "isic2018", "top1": "accuracy", "finetuned": "finetune"}
+_SPELLINGS = {"isic": "isic2018", "finetuned": "finetune"}
 _SPELLINGS |= {f"zeroshot{name}": f"zeroshotk400{name}" for name in ("ucf", "hmdb", "rareact")}
 _GROUPS = {  # the video paper's, by how the `task_key` of a shift starts
     "context": ("context10", "context50"),
@@ -43,6 +50,16 @@ class Score:
     repeats: int = 1
     source: str | None = None  # the file; None for a result of the workspace
     timed_with: tuple[str, ...] = ()
+    ind_set: str | None = None  # for a result of the workspace
+
+    @property
+    def transductive(self) -> bool:
+        return self.classifier.endswith(TRANSDUCTIVE)
+
+    def merit(self, figure: float | None = None) -> float:
+        """`figure`, or else `value`, turned so that higher is better."""
+        figure = self.value if figure is None else figure
+        return 100 - figure if self.metric == "fpr95" else figure
 
 
 def task_key(name: str, shots: str = "") -> str:
@@ -75,6 +92,10 @@ def read_scores(path: Path) -> list[tuple[Score, Row]]:
         raise OodError(f"{path} has a header and no scores.")
     if all(score.value <= 1 and score.metric != SPEED for score, _ in found):
         raise OodError(f"{path}: no score is above 1, and scores are in percent; multiply by 100.")
+    if any(score.metric == "balanced_accuracy" and row.get("auc") for score, row in found):
+        log.warning(
+            "%s: 'auc' is read as balanced accuracy, as the video paper means it.", path.name
+        )
     return found
 
 
@@ -103,13 +124,23 @@ def _score(row: Row, column: str) -> Score:
     shots = in_episodes(count("ways", 5), count("shots", 5)) if few_shot else ""
     if classifier == "svm":
         classifier = "svm-ovo" if few_shot else "svm-ovr"
-    metric = _spelt(row.get(first("metric", "ood_metric")).lower().replace("top-1", "top1"))
-    usual = {SPEED: SPEED, "auc": "balanced_accuracy"}.get(column, "accuracy")
+    if classifier in CLASSIFIERS and is_transductive(classifier):
+        classifier += TRANSDUCTIVE
+    usual = column if column in (*_NAMED, "auc") else "accuracy"
+    metric = row.get(first("metric", "ood_metric")).lower() or usual
+    metric = _METRICS.get(column_key(metric), metric)
+    if metric == "auc":
+        if "open-set" not in paper_groups(name):
+            raise row.error(
+                "'auc' may mean 'auroc' or, as in the video paper, 'balanced_accuracy'. "
+                "Write one of those in its place."
+            )
+        metric = "balanced_accuracy"
     score = Score(
         model,
         name + shots,
         classifier,
-        metric or usual,
+        metric,
         figure(column),
         (row.get("group"),) if row.get("group") else paper_groups(name) or (name,),
         task_key(name, shots),

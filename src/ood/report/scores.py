@@ -2,29 +2,34 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ood.digests import fingerprint
+from ood.errors import some
 from ood.report.contests import columns, repeated_contests
-from ood.report.naming import classifier_name, set_name
+from ood.report.naming import class_list, classifier_name, metric_name, unique
 from ood.report.published import SPEED, Score, in_episodes, paper_groups, read_scores, task_key
 from ood.results.record import Record, Row
+from ood.results.result import ind_of, ind_results, set_name
 from ood.workspace import PathLike
 
 log = logging.getLogger("ood")
 
-_OF_THE_CLASSIFIER = ("classifier", "estimator", "C", "k", "select", "seed")
+_OF_THE_CLASSIFIER = ("classifier", "estimator", "C", "k", "select", "seed", "transductive")
+_SHORT: dict[str, Callable[[Any], str]] = {"unknown": class_list, "text_digest": lambda d: d[:6]}
 # What stands beside a published `linear`, in order of choice.
 _LINEAR = ("svm-ovr", "lr", "text-mlp", "evidential")
 
 
 def scores(records: Sequence[Record], files: Sequence[PathLike] = ()) -> list[Score]:
-    """Headline figures, averaged over seeds; an InD figure is part of its OoD figures' scores."""
+    """Headline figures, averaged over seeds; an InD figure is part of its OoD figures' scores.
+
+    An experiment that a table joins in another metric is given in that metric as well.
+    """
     published: dict[tuple[str, ...], Score] = {}
     for file in files:
         for score, row in read_scores(Path(file).expanduser()):
@@ -35,19 +40,50 @@ def scores(records: Sequence[Record], files: Sequence[PathLike] = ()) -> list[Sc
                     f"{score.model} already has the score {earlier.value:g} on {score.task}, in "
                     f"{earlier.source}. Keep one, or tell them apart in the column 'classifier'."
                 )
-    metrics = {s.known_as: s.metric for s in published.values() if s.metric != SPEED}
-    own = list(_own([record for record in records if record.protocol != "imported"], metrics))
+    every = list(_own([record for record in records if record.protocol != "imported"]))
+    own = [score for score, _ in every]
     titles = {score.known_as: score.task for score in reversed(published.values())}
-    found = own + [_beside(replace(s, task=titles[s.known_as]), own) for s in published.values()]
-    _note_strays(found)
-    return found
+    theirs = [_beside(replace(s, task=titles[s.known_as]), own) for s in published.values()]
+    joined = set(map(_experiment, theirs))
+    own = [score for score, headline in every if headline or _experiment(score) in joined]
+    _note_strangers(theirs, own)
+    _note_strays(own + theirs)
+    return own + theirs
 
 
 def experiments(figures: Sequence[Score]) -> list[list[Score]]:
     found = defaultdict(list)
     for score in figures:
-        found[score.task, score.classifier, score.metric].append(score)
+        found[_experiment(score)].append(score)
     return list(found.values())
+
+
+def _experiment(score: Score) -> tuple[str, str, str]:
+    return score.task, score.classifier, score.metric
+
+
+def _note_strangers(theirs: Sequence[Score], own: Sequence[Score]) -> None:
+    def described(figures: Sequence[Score]) -> str:
+        words = (
+            f"{s.task} with {s.classifier or 'no classifier'} in {metric_name(vars(s))}"
+            for s in figures
+        )
+        return some(unique(words), 3)
+
+    own = [score for score in own if score.metric != SPEED]
+    ours, names = set(map(_experiment, own)), {score.known_as for score in own}
+    for source in dict.fromkeys(s.source for s in theirs if own and s.metric != SPEED):
+        table = [score for score in theirs if score.source == source]
+        if ours.isdisjoint(map(_experiment, table)):
+            near = [score for score in table if score.known_as in names] or table
+            shared = {score.known_as for score in near}
+            log.warning(
+                "%s meets none of your results: task, classifier and metric must agree. "
+                "It has %s; you have %s.",
+                source,
+                described(near),
+                described([score for score in own if score.known_as in shared] or own),
+            )
 
 
 def _note_strays(figures: Sequence[Score]) -> None:
@@ -78,58 +114,61 @@ def _beside(score: Score, own: Sequence[Score]) -> Score:
     )
 
 
-def _own(records: Sequence[Record], metrics: dict[str, str]) -> Iterator[Score]:
-    inside: dict[str, float] = {}
-    for record in sorted(records, key=lambda record: set_name(columns(record)), reverse=True):
-        if record.settings.get("role") == "ind":
-            inside[_fit(record)] = record.rows[0]["value"]
+def _own(records: Sequence[Record]) -> Iterator[tuple[Score, bool]]:
+    """A score in every metric, and whether that is the headline."""
+    inside = ind_results(records)
     contests = [c for c in repeated_contests(records) if _asked(c).get("role") != "ind"]
     questions = [_asked(contest) for contest in contests]
     for contest, asked, task in zip(contests, questions, _tasks(questions), strict=True):
         name, shots = _name(asked)
-        known_as = task_key(name, shots) + asked.get("perturbation", "")
+        known_as = task_key(name, shots) + asked.get("perturbation", "") + _imbalance(asked)
         benchmark = asked.get("benchmark") if "shots" not in asked else None
         groups = paper_groups(name) or (benchmark or asked["dataset"],)
         classifier = f"{classifier_name(asked)} {asked.get('estimator', '')[:6]}".strip()
         for model, repeats in contest.items():
-            rows = [_figure(record, metrics.get(known_as)) for record in repeats]
-            values = [row["value"] for row in rows]
-            if None in values:
-                continue
-            ind: list[Any] = [inside.get(_fit(record)) for record in repeats]
-            score = Score(
-                model,
-                task,
-                classifier,
-                rows[0]["metric"],
-                float(np.mean(values)),
-                groups,
-                known_as,
-                asked["split"],
-                None if None in ind else float(np.mean(ind)),
-                float(np.std(values) / np.sqrt(len(values))),
-                len(values),
-            )
-            yield score
-            if timed := [row for row in rows if SPEED in row]:
+            ind = ind_of(repeats, inside)
+            metrics = [row["metric"] for row in repeats[0].rows if "class" not in row]
+            for metric in metrics:
+                if not (values := _values(repeats, metric)):
+                    continue
+                figures = _values(ind, metric)
+                score = Score(
+                    model,
+                    task,
+                    classifier,
+                    metric,
+                    float(np.mean(values)),
+                    groups,
+                    known_as,
+                    asked["split"],
+                    float(np.mean(figures)) if figures else None,
+                    float(np.std(values) / np.sqrt(len(values))),
+                    len(values),
+                    ind_set=set_name(ind[0].rows[0]) if figures else None,
+                )
+                yield score, metric == metrics[0]
+            if timed := [one.rows[0] for one in repeats if SPEED in one.rows[0]]:
                 fastest = max(timed, key=lambda row: (not row["timed_with"], row[SPEED]))
                 others = tuple(fastest["timed_with"])
-                yield replace(score, metric=SPEED, value=fastest[SPEED], se=0, timed_with=others)
+                yield (
+                    replace(score, metric=SPEED, value=fastest[SPEED], se=0, timed_with=others),
+                    True,
+                )
 
 
 def _asked(contest: dict[str, list[Record]]) -> Row:
     return columns(next(iter(contest.values()))[0])
 
 
-def _figure(record: Record, metric: str | None) -> Row:
-    """The row of `metric` where a published table uses it, else the headline."""
-    return next((row for row in record.rows if row["metric"] == metric), record.rows[0])
+def _values(records: Sequence[Record], metric: str) -> list[float]:
+    """Each record's figure; none, if one lacks it."""
+    rows = (row for record in records for row in record.rows if row["metric"] == metric)
+    values = [row["value"] for row in rows if row["value"] is not None]
+    return values if len(values) == len(records) else []
 
 
-def _fit(record: Record) -> str:
-    """Equal for the results of one trained probe."""
-    settings = {key: value for key, value in record.settings.items() if key != "role"}
-    return fingerprint([record.stores.get("train", {}).get("revision"), settings])
+def _imbalance(asked: Row) -> str:
+    return f" imbalance={asked['imbalance']:g}" if "imbalance" in asked else ""
 
 
 def _name(asked: Row) -> tuple[str, str]:
@@ -147,14 +186,14 @@ def _tasks(questions: Sequence[Row]) -> list[str]:
             titles.append(f"{asked['benchmark']} {asked.get('perturbation', '')}".strip())
         else:
             start = f"{asked['train']} to " if "train" in asked else ""
-            titles.append(start + set_name(asked) + _name(asked)[1])
+            titles.append(start + set_name(asked) + _name(asked)[1] + _imbalance(asked))
     namesakes = defaultdict(list)
     for title, asked in zip(titles, questions, strict=True):
         namesakes[title].append(asked)
     return [
         title
         + "".join(
-            f" {key}={value}"
+            f" {key}={_SHORT.get(key, str)(value)}"
             for key, value in asked.items()
             if key not in _OF_THE_CLASSIFIER
             and any(other.get(key) != value for other in namesakes[title])

@@ -5,20 +5,20 @@ from dataclasses import dataclass, field
 from textwrap import wrap
 from typing import Any
 
-from ood.errors import some
 from ood.report.naming import (
     ROLES,
     classifier_name,
     grouped,
     metric_name,
-    set_name,
+    setting_names,
     test_set_name,
     training_key,
+    training_name,
     unique,
     with_commas,
 )
 from ood.results.record import Row
-from ood.results.result import fit_key, percent
+from ood.results.result import fit_key, percent, set_name
 
 _EPISODES = ("benchmark", "ways", "episodes", "seed", "ignore_groups", "imbalance")
 
@@ -77,18 +77,11 @@ def similarity_tables(rows: Sequence[Row]) -> list[Table]:
                         "-" if model == other else values.get(frozenset((model, other)), "")
                     )
         first = group[0]
-        how = (
-            f"{first['ways']}-way {first['shots']}-shot, seed {first['seed']}"
-            if "shots" in first
-            else ""
-        )
-        trained = f"trained on {first['train']}" if "train" in first else ""
         title = with_commas(
             first.get("benchmark"),
             f"{metric_name(first)} (%)",
-            classifier_name(first),
-            trained,
-            how,
+            *setting_names(first),
+            f"seed {first['seed']}" if "seed" in first else None,
         )
         tables.append(Table(title, header, body))
     return tables
@@ -108,7 +101,7 @@ def _episodes(rows: list[Row]) -> Table:
         body.append(
             [
                 _model(line[0]),
-                line[0]["classifier"] + " (transductive)" * line[0]["transductive"],
+                classifier_name(line[0]),
                 *(_episode_cell(cells[n], shots[n]) if n in cells else "" for n in shots),
             ]
         )
@@ -197,6 +190,8 @@ def _shift(rows: list[Row]) -> Table:
         for r in whole
         if "candidates" in r
     ]
+    if [*sets.values()].count("ind") > 1:
+        notes += [f"Drops are from {row['ind_set']}." for row in whole if "drop" in row]
     return Table(
         _trained_title(first), header, body, 3 if wide else 4, _training_notes(whole, notes)
     )
@@ -234,8 +229,7 @@ def _open_set(rows: list[Row]) -> Table:
 
 
 def _trained_title(row: Row) -> str:
-    without = f" without {some(row['unknown'], 4)}" if "unknown" in row else ""
-    how = (row.get("benchmark"), row.get("protocol"), f"trained on {row['train']}{without}")
+    how = (row.get("benchmark"), row.get("protocol"), training_name(row))
     return with_commas(*how, row.get("text_encoder"), "% ± 95% interval")
 
 

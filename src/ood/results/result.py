@@ -1,8 +1,10 @@
 """What `ood.probe` and `ood.compare` return."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ood.digests import fingerprint
 from ood.errors import OodError
 from ood.results.record import Record, Row
 
@@ -30,8 +32,9 @@ class Result(Rows):
 
     def __init__(self, records: Sequence[Record], per_class: bool = False) -> None:
         self.records = list(records)
-        rows = [row for record in records for row in record.rows]
-        super().__init__(_with_drops([row for row in rows if per_class or "class" not in row]))
+        inside = ind_results(self.records)
+        rows = [row for one in self.records for row in with_drops(one, inside.get(one.key))]
+        super().__init__([row for row in rows if per_class or "class" not in row])
 
     def __repr__(self) -> str:
         shown = ("model", "variant", "dataset", "split", "classifier", "metric", "class")
@@ -66,6 +69,17 @@ def percent(value: float | None, ci95: float | None = None) -> str:
     return f"{value:.2f}" if ci95 is None else f"{value:.2f} ± {ci95:.2f}"
 
 
+def set_name(row: Row) -> str:
+    name = row["dataset"] if row["split"] == "all" else f"{row['dataset']}:{row['split']}"
+    details = [f"by {row['label']}"] if row.get("label") else []
+    for column, kept in row.get("where", {}).items():
+        details.append(
+            f"{column} {'/'.join(kept)}" if len(kept) < 4 else f"{len(kept)} by {column}"
+        )
+    details += [f"#{row['part']}"] if "part" in row else []
+    return " ".join([name, *details, *filter(None, [row.get("perturbation")])])
+
+
 def fit_key(row: Row) -> tuple[Any, ...]:
     """Equal for the rows that one trained probe gives on different test sets."""
     chosen_on_test = row.get("select") == "test"
@@ -73,17 +87,59 @@ def fit_key(row: Row) -> tuple[Any, ...]:
     return (*(row.get(key) for key in keys), None if chosen_on_test else row.get("C"))
 
 
-def _with_drops(rows: list[Row]) -> list[Row]:
-    """Give each OoD row the InD figure of the same probe, and the drop from it."""
-    inside: dict[tuple[Any, ...], Row] = {}
-    for row in rows:
-        if row.get("role") == "ind" and row["value"] is not None:
-            inside.setdefault(fit_key(row), row)
+def ind_results(records: Sequence[Record]) -> dict[str, Record]:
+    """By `Record.key`, the InD result that an OoD result goes with.
+
+    It is the one that it was probed with, or failing that the first of the same fitted probe.
+    """
+    inside: dict[str, dict[str, Record]] = defaultdict(dict)
+    for record in records:
+        if record.settings.get("role") == "ind":
+            inside[_fit(record)][record.key] = record
+    return {
+        record.key: own.get(record.stores["test"].get("ind_result", "")) or next(iter(own.values()))
+        for record in records
+        if record.settings.get("role") == "ood" and (own := inside.get(_fit(record)))
+    }
+
+
+def linked(records: list[Record]) -> list[Record]:
+    """One probe's new records, where each OoD one now names its InD result."""
+    inside = ind_results(records)
+    for record in records:
+        if ind := inside.get(record.key):
+            record.stores["test"]["ind_result"] = ind.key
+    return records
+
+
+def with_ind(chosen: Sequence[Record], records: Sequence[Record]) -> list[Record]:
+    """`chosen` and their InD results, in the order of `records`."""
+    inside, keys = ind_results(records), {record.key for record in chosen}
+    keys |= {inside[key].key for key in keys & inside.keys()}
+    return [record for record in records if record.key in keys]
+
+
+def ind_of(repeats: Sequence[Record], inside: Mapping[str, Record]) -> list[Record]:
+    """The InD result of each repeat; none, unless all have one and on the same set."""
+    found = [inside[record.key] for record in repeats if record.key in inside]
+    alike = len({set_name(record.rows[0]) for record in found}) == 1
+    return found if alike and len(found) == len(repeats) else []
+
+
+def with_drops(record: Record, ind: Record | None) -> list[Row]:
+    """The record's rows, each with the figure of `ind` and the drop from it."""
+    inside = {(row["metric"], row.get("class")): row for row in (ind.rows if ind else ())}
     return [
-        {**row, "ind": ind["value"], "drop": ind["value"] - row["value"]}
-        if row.get("role") == "ood"
-        and row["value"] is not None
-        and (ind := inside.get(fit_key(row)))
+        row | {"ind": own["value"], "ind_set": set_name(own), "drop": own["value"] - row["value"]}
+        if (own := inside.get((row["metric"], row.get("class"))))
+        and None not in (own["value"], row["value"])
         else row
-        for row in rows
+        for row in record.rows
     ]
+
+
+def _fit(record: Record) -> str:
+    """Equal for the results of one fitted probe."""
+    settings = {key: value for key, value in record.settings.items() if key != "role"}
+    train = record.stores.get("train", {})
+    return fingerprint([record.protocol, train.get("revision"), train.get("selection"), settings])

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ood.report.comparison_tables import comparison_tables
+from ood.report.comparison_tables import comparison_tables, overview_metrics
 from ood.report.figures.grids import heat_map
 from ood.report.findings import Findings
-from ood.report.naming import grouped, set_name, test_set_name, unique, with_commas
+from ood.report.naming import grouped, test_set_name, unique, with_commas
 from ood.report.parts import Chart, Part, Sheet
 from ood.report.scores import scores
 from ood.report.sections.shift import described, experiments, subject
@@ -15,6 +15,7 @@ from ood.report.similarity import similarities
 from ood.report.summaries import adjusted, overview
 from ood.report.tables import Table, similarity_tables
 from ood.results.record import Row
+from ood.results.result import set_name
 
 
 def sheets(
@@ -40,13 +41,16 @@ def summary(findings: Findings) -> Iterator[Part]:
         yield Chart(
             ["overview"],
             "Each score, InD ones aside, divided by the best of its experiment and averaged within "
-            "a kind of shift, a benchmark or a dataset. 1 means best in every experiment.",
+            "a kind of shift, a benchmark or a dataset. 1 means best in every experiment. "
+            + overview_metrics(rows),
             heat_map,
             matrix(rows, "model_a", "dataset") | {"label": "share of the best", "decimals": 2},
         )
         yield from sheets(["overview"], rows)
     found = scores(findings.behind(row for rows in experiments(findings) for row in rows))
-    for rows in grouped(adjusted(found), lambda row: (row["dataset"], row["classifier"])):
+    for rows in grouped(
+        adjusted(found), lambda row: (row["dataset"], row["classifier"], row["ind_set"])
+    ):
         yield from sheets(
             ["adjusted", rows[0]["dataset"], rows[0]["classifier"]], rows, folded=True
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ood.report.figures.curves import Line, curves
 from ood.report.figures.grids import heat_map
 from ood.report.findings import Findings
-from ood.report.naming import grouped, set_name, with_commas
+from ood.report.naming import grouped, with_commas
 from ood.report.parts import Chart, Part
 from ood.report.pivot import EPISODE_INTERVALS, model, pivot
 from ood.report.published import SPEED
@@ -13,6 +13,7 @@ from ood.report.scores import scores
 from ood.report.sections.comparisons import matrix, sheets
 from ood.report.summaries import classifier_statistics
 from ood.results.record import Row
+from ood.results.result import set_name
 
 _SAMPLER = ("benchmark", "ways", "episodes", "ignore_groups", "imbalance")
 

@@ -6,10 +6,18 @@ import numpy as np
 
 from ood.report.figures.curves import Line, curves
 from ood.report.findings import Findings
-from ood.report.naming import grouped, metric_name, set_name, training_key, with_commas
+from ood.report.naming import (
+    class_list,
+    grouped,
+    metric_name,
+    training_key,
+    training_name,
+    with_commas,
+)
 from ood.report.parts import Chart, Part
 from ood.report.pivot import SAMPLE_INTERVAL, model, pivot
 from ood.results.record import Record, Row
+from ood.results.result import set_name
 
 _MOST_POINTS = 400
 
@@ -17,9 +25,13 @@ _MOST_POINTS = 400
 def detection(findings: Findings) -> Iterator[Part]:
     for rows in grouped(findings.of("open-set"), training_key):
         first = rows[0]
-        unknown = f"{first['unknown_classes']} unknown classes of {set_name(first)}"
+        saved = findings.behind([first])[0].arrays
+        names = class_list(np.unique(saved["labels"][saved["unknown"]]).tolist())
         title = with_commas(
-            first.get("benchmark"), f"open set, trained on {first['train']}", unknown
+            first.get("benchmark"),
+            f"open set, {training_name(first)}",
+            f"known samples of {first['known']}",
+            f"{first['unknown_classes']} unknown classes of {set_name(first)} ({names})",
         )
         name = [first.get("benchmark") or first["train"], set_name(first)]
         headlines = [row for row in rows if row["headline"]]

@@ -5,10 +5,11 @@ from typing import Any
 
 from ood.datasets.catalog.benchmarks import builtin
 from ood.report.findings import Findings
-from ood.report.naming import grouped, set_name, unique
+from ood.report.naming import grouped, unique
 from ood.report.parts import Part, Sheet
 from ood.report.tables import Table
 from ood.results.record import Row
+from ood.results.result import set_name
 from ood.store.variants import traits_of
 
 

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from ood.report.figures.curves import Line, curves
 from ood.report.findings import Findings
-from ood.report.naming import grouped, metric_name, set_name, with_commas
+from ood.report.naming import grouped, metric_name, with_commas
 from ood.report.parts import Chart, Part
 from ood.report.pivot import EPISODE_INTERVALS, SAMPLE_INTERVAL, model, pivot
 from ood.report.sections.comparisons import sheets
 from ood.report.summaries import resolution_robustness
 from ood.results.record import Row
+from ood.results.result import set_name
 
 _SETTINGS = (
     *("protocol", "benchmark", "train", "classifier", "probe", "metric", "restarts"),

@@ -2,24 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from statistics import fmean
 
-from ood.errors import some
 from ood.report.figures.points import Point, class_clouds, class_drops, shift
 from ood.report.findings import Findings
 from ood.report.naming import (
     grouped,
     metric_name,
-    set_name,
     test_set_name,
     training_key,
+    training_name,
     unique,
     with_commas,
 )
 from ood.report.parts import Chart, Part
 from ood.report.pivot import SAMPLE_INTERVAL, model, pivot
 from ood.results.record import Row
-from ood.results.result import percent
+from ood.results.result import percent, set_name
 from ood.workspace import many
 
 _MOST_PERTURBED = 3  # more than these are left to the curves
@@ -42,22 +42,28 @@ def subject(row: Row) -> tuple[str, str]:
 
 
 def described(row: Row) -> str:
-    how = f"{row['probe']} trained on {row['train']}"
-    how += f" without {some(row['unknown'], 4)}" if "unknown" in row else ""
+    how = f"{row['probe']} {training_name(row)}"
     zero_shot = f"zero-shot with {row['text_encoder']}" if "text_encoder" in row else ""
     return with_commas(row.get("benchmark"), zero_shot, how)
 
 
 def pairs(rows: list[Row]) -> list[list[tuple[Row, Row]]]:
-    """For each OoD set, its rows with the InD rows of the same fitted probes."""
+    """For each InD set and OoD set, the OoD rows with the InD rows that they go with."""
+    inside = {(run, r["metric"], r.get("class")): r for r in rows for run in r["results"]}
+    matched = (row for row in rows if row.get("drop") is not None)
+    return [
+        [
+            (inside[r["ind_results"][0], r["metric"], r.get("class")] | {"value": r["ind"]}, r)
+            for r in one
+        ]
+        for one in grouped(matched, lambda row: (row["ind_set"], set_name(row)))
+    ]
 
-    def key(row: Row) -> tuple[str, str, str | None]:
-        return row["train_store"], row["metric"], row.get("class")
 
-    rows = [row for row in rows if row["value"] is not None]
-    inside = {key(row): row for row in reversed(rows) if row["role"] == "ind"}
-    matched = (row for row in rows if row["role"] == "ood" and key(row) in inside)
-    return [[(inside[key(row)], row) for row in one] for one in grouped(matched, set_name)]
+def _panel(row: Row) -> str:
+    how = row.get("benchmark") or training_name(row), row.get("text_encoder")
+    sets = f"{row['ind_set']} → {set_name(row)}"
+    return f"{with_commas(*how)}\n{sets}\n{row['probe']}, {metric_name(row)}"
 
 
 def overall(findings: Findings) -> Iterator[Part]:
@@ -68,18 +74,22 @@ def overall(findings: Findings) -> Iterator[Part]:
         headlines = [row for row in whole if row["headline"]]
         drops = [
             outside
-            | {"metric": "drop", "value": inside["value"] - outside["value"]}
+            | {"metric": "drop", "value": outside["drop"]}
             | {"ci95": None, "sd": None, "standing": None, "drop_of": outside["metric"]}
             for one in pairs(headlines)
-            for inside, outside in one
+            for _, outside in one
         ]
         first = whole[0]
         title = described(first)
         notes = [SAMPLE_INTERVAL, *findings.notes(whole)]
         main = [row for one in grouped(headlines + drops, test_set_name) for row in one]
-        more = ["A drop is InD minus OoD."] * bool(drops) + _costs(headlines)
+        sets = unique(str(row["ind_set"]) for row in drops)
+        more = [f"A drop is InD ({' or '.join(sets)}) minus OoD."] * bool(drops) + _costs(headlines)
+        column = partial(
+            _column, name_ind=len(unique(set_name(r) for r in whole if r["role"] == "ind")) > 1
+        )
         name = ["shift", *subject(first)]
-        sheets.append(pivot(name, f"{title} (%)", main, {"encoder": model}, _column, notes + more))
+        sheets.append(pivot(name, f"{title} (%)", main, {"encoder": model}, column, notes + more))
         if others := [row for row in whole if not row["headline"]]:
             title += ", other metrics (%)"
             sheets.append(
@@ -87,11 +97,8 @@ def overall(findings: Findings) -> Iterator[Part]:
             )
             sheets[-1].folded = True
         for one in pairs(headlines):
-            outside = one[0][1]
-            panel = f"{subject(first)[0]} → {set_name(outside)}\n"
-            panel += f"{first['probe']}, {metric_name(outside)}"
-            while panel in points:
-                panel += "'"
+            panel = _panel(one[0][1])
+            panel += f" ({len(points) + 1})" * (panel in points)
             points[panel] = {
                 b["model"]: Point(a["value"], b["value"], a["ci95"], b["ci95"]) for a, b in one
             }
@@ -114,8 +121,9 @@ def _costs(rows: list[Row]) -> list[str]:
     return [f"C, chosen on held-out training groups: {', '.join(chosen)}."] * bool(chosen)
 
 
-def _column(row: Row) -> str:
-    return f"{test_set_name(row).replace(chr(10), ': ', 1)}\n{metric_name(row)}"
+def _column(row: Row, name_ind: bool = False) -> str:
+    source = f" from {row['ind_set']}" if name_ind and row["metric"] == "drop" else ""
+    return f"{test_set_name(row).replace(chr(10), ': ', 1)}\n{metric_name(row)}{source}"
 
 
 def by_class(findings: Findings) -> Iterator[Part]:

@@ -6,10 +6,11 @@ import numpy as np
 
 from ood.report.figures.points import MOST_IN_LEGEND, embedding
 from ood.report.findings import Findings
-from ood.report.naming import grouped, metric_name, set_name, with_commas
+from ood.report.naming import grouped, metric_name, with_commas
 from ood.report.parts import Chart, Part
 from ood.report.pivot import model, pivot
 from ood.results.record import Record
+from ood.results.result import set_name
 
 
 def clusters(findings: Findings) -> Iterator[Part]:
