@@ -11,6 +11,7 @@ NAMES = (
     "zero_shot",
     "decoding",
     "extraction",
+    "scale",
     "stores",
 )
 

@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import ood
-from benchmarks.common import enlarged, eurosat_features, report, timed
-from benchmarks.extraction import sample
+from benchmarks.common import enlarged, eurosat_features, report, sample, timed
 
 OOD = Path(sys.executable).with_name("ood")
 

@@ -65,3 +65,13 @@ def enlarged(features, labels, rows, seed=0):
         other[wanted] = rng.choice(np.flatnonzero(labels == name), wanted.sum())
     share = rng.uniform(0, 0.3, (rows, 1)).astype(np.float32)
     return features[base] * (1 - share) + features[other] * share, labels[base]
+
+
+def sample(folder, pattern, count):
+    """Links to `count` real files, evenly spaced; where there are fewer, they repeat."""
+    files = sorted(data_folder().glob(pattern))
+    for number, place in enumerate(np.linspace(0, len(files) - 1, count).astype(int)):
+        link = folder / files[place].parent.name / f"{number:07}{files[place].suffix}"
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(files[place])
+    return folder

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 import ood
-from benchmarks.common import data_folder, report, timed
+from benchmarks.common import report, sample, timed
 from benchmarks.peers import decord_loop, timm_loop
 from ood.extract.encoders import run
 from ood.presets import ALIASES
@@ -28,16 +28,6 @@ CASES = {  # model, media, options, target
     "video": ("dino-small", "video", {"device": "cpu"}, 3),
     "gpu": ("dino-small", "image", {"device": "cuda"}, 2),
 }
-
-
-def sample(folder, pattern, count):
-    """Links to `count` real files, evenly spaced; where there are fewer, they repeat."""
-    files = sorted(data_folder().glob(pattern))
-    for number, place in enumerate(np.linspace(0, len(files) - 1, count).astype(int)):
-        link = folder / files[place].parent.name / f"{number:07}{files[place].suffix}"
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(files[place])
-    return folder
 
 
 def busy_share(extract):
