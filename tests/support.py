@@ -58,7 +58,7 @@ def write_video(path, seed=0, frames=30, fps=10, size=(48, 32), tint=0):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("mpeg4", rate=Fraction(fps), options={"qmax": "2"})
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         for number in range(frames):
             frame = av.VideoFrame.from_image(picture([seed, number], size, tint))
             container.mux(stream.encode(frame.reformat(format="yuv420p", threads=1)))

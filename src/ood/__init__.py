@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from ood.store.verifying import verify as verify
     from ood.study.run import run_study as run_study
 
+__version__ = "0.1.0"
+
 # Imports are most of a short command's time, so each name loads its module when first used.
 _HOMES = {
     "OodError": "errors",
@@ -57,8 +59,6 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return import_module("importlib.metadata").version("ood-probes")
     if name not in _HOMES:
         raise AttributeError(f"module 'ood' has no attribute {name!r}")
     return getattr(import_module(f"ood.{_HOMES[name]}"), name)

@@ -30,7 +30,7 @@ def clips(path, feed, **more):
 
 def plain_frames(path):
     """Every frame in order, upright, and the average rate."""
-    with av.open(str(path), metadata_errors="ignore") as container:
+    with av.open(str(path)) as container:
         stream = container.streams.best("video")
         stream.codec_context.thread_count = 1
         frames = [
@@ -54,7 +54,7 @@ def encode(path, codec="libx264", options=None, stamps=range(90), muxing=None, t
     )
     with av.open(str(path), "w", options=muxing) as container:
         stream = container.add_stream(codec, rate=30, options=options)
-        stream.width, stream.height = 64, 48
+        stream.codec_context.width, stream.codec_context.height = 64, 48
         if turn:
             stream.set_display_rotation(turn[0], hflip=turn[1])
         for number, stamp in enumerate(stamps):

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from ood import __version__
 from ood.digests import file_checksum, fingerprint
 from ood.errors import OodError, some
 from ood.progress import progress
@@ -167,6 +168,6 @@ def _html(findings: Findings, sections: dict[str, list[dict[str, Any]]]) -> str:
     latest = max(record.created for record in findings.records)[:10]
     summary = (
         f"{len(findings.records):,} results of {some(findings.looks, 20) or 'imported models'}. "
-        f"The latest is from {latest}. Written by ood {version('ood-probes')}."
+        f"The latest is from {latest}. Written by ood {__version__}."
     )
     return environment.get_template(PAGE).render(summary=summary, sections=sections, spans=spans)

@@ -106,7 +106,7 @@ class Video:
     def _open(self) -> Iterator[tuple[Any, Any]]:
         # A playlist saved under a video's name must not make FFmpeg fetch what it lists.
         options = {"protocol_whitelist": "file"}
-        with av.open(f"file:{self.path}", metadata_errors="ignore", options=options) as container:
+        with av.open(f"file:{self.path}", options=options) as container:
             if (stream := container.streams.best("video")) is None:
                 raise Unreadable("the file has no video stream")
             if stream.codec_context is None:

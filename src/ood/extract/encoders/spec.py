@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from ood import __version__
 from ood.digests import file_checksum, fingerprint
 from ood.errors import OodError, unknown
 from ood.presets import BUILT_IN, TRANSFORMS, factory_of, hub_folder, resolve
@@ -166,5 +167,5 @@ def _file(workspace: Workspace, spec: ModelSpec) -> Path:
     request = {**vars(spec), "model": resolve(spec.model), "name": None}
     if spec.checkpoint:
         request["checkpoint"] = [spec.checkpoint.checksum, spec.checkpoint.branch]
-    key = fingerprint([request, version("timm"), version("ood-probes")])
+    key = fingerprint([request, version("timm"), __version__])
     return workspace.local / "encoders" / f"{key}.json"
