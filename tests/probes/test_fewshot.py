@@ -66,7 +66,7 @@ MILDER = {
     ("tim", "large offset"): X + 1,
     ("svm-ovr", "large scale"): X * 1e4,  # its limit
     # Where all ways tie, rounding picks the winner. These have equal rows within each class.
-    **{(name, "all rows equal"): X[ROW // 70] for name in ("svm-ovr", "ridge", "bd-cspn")},
+    **{(name, "all rows equal"): X[ROW // 70] for name in ("svm-ovr", "ridge", "bd-cspn", "tim")},
     ("svm-ovr", "tiny scale"): X * 1e-3,
 }
 

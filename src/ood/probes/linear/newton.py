@@ -43,7 +43,8 @@ def _run(data: Rows, machines: list["_Machine"]) -> np.ndarray:
     while busy:
         data.each(_Machine.aim, busy, _pulls(data, busy))
         if busy := [machine for machine in busy if len(machine.solutions) < len(machine.costs)]:
-            data.each(_Machine.advance, busy, _scores(data, [machine.step for machine in busy]))
+            steps = [machine.step for machine in busy]
+            data.each(_Machine.advance, busy, _scores(data, steps, _precision(busy)))
     solutions = np.stack([machine.solutions for machine in machines], axis=1)
     # Slacks were updated step by step, so confirm each objective from the final weights.
     for i, weights in enumerate(solutions):
@@ -51,10 +52,15 @@ def _run(data: Rows, machines: list["_Machine"]) -> np.ndarray:
     return solutions
 
 
-def _scores(data: Rows, vectors: list[np.ndarray]) -> np.ndarray:
+def _precision(machines: list["_Machine"]) -> type[np.floating]:
+    """A machine that takes this long may be up against the rounding of float32."""
+    return np.float64 if any(machine.steps > 30 for machine in machines) else np.float32
+
+
+def _scores(data: Rows, vectors: list[np.ndarray], dtype: type = np.float32) -> np.ndarray:
     """v'z for every vector v and row z, as (vectors, rows)."""
-    v = np.array(vectors, np.float32)
-    weights, scores = v[:, :-1].T.copy(), np.empty((len(v), len(data)), np.float32)
+    v = np.array(vectors, dtype)
+    weights, scores = v[:, :-1].T.copy(), np.empty((len(v), len(data)), dtype)
 
     def job(block: np.ndarray, part: slice) -> tuple[()]:
         scores[:, part] = (block @ weights + v[:, -1]).T
@@ -66,9 +72,7 @@ def _scores(data: Rows, vectors: list[np.ndarray]) -> np.ndarray:
 
 def _pulls(data: Rows, machines: list["_Machine"]) -> np.ndarray:
     """Σ t·max(slack, 0)·z for every machine, as (machines, dim + 1)."""
-    # A machine that takes this long may be up against the rounding of these sums.
-    precise = any(machine.steps > 30 for machine in machines)
-    forces = np.empty((len(machines), len(data)), np.float64 if precise else np.float32)
+    forces = np.empty((len(machines), len(data)), _precision(machines))
     for force, machine in zip(forces, machines, strict=True):
         np.multiply(np.maximum(machine.slack, 0), machine.signs, out=force)
     (pulls,) = data.sum(lambda block, part: (forces[:, part] @ block,))
