@@ -22,9 +22,9 @@ def checksum(*parts: Any) -> str:
     return state.hexdigest()
 
 
-def file_checksum(path: Path) -> str:
+def file_checksum(path: Path | str) -> str:
     state = xxhash.xxh3_128()
-    with path.open("rb", buffering=0) as file:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
         while block := file.read(1 << 18):
             state.update(block)
     return state.hexdigest()

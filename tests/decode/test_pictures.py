@@ -12,7 +12,17 @@ from tests import tiny
 from tests.decode.helpers import clips, feed, sample
 from tests.support import write_image
 
-SHAPES = [(64, 64), (240, 320), (333, 251), (256, 341), (17, 900), (901, 13), (1, 1), (3, 2)]
+SHAPES = [
+    (64, 64),
+    (240, 320),
+    (333, 251),
+    (256, 341),
+    (17, 900),
+    (901, 13),
+    (1, 1),
+    (3, 2),
+    (62, 63),
+]
 MEAN = (0.485, 0.456, 0.406)
 
 
@@ -62,7 +72,7 @@ def test_resampling_only_a_part_changes_no_pixel(method):
     rng = np.random.default_rng(0)
     source = Image.fromarray(noise(400, 400, 3))
     for _ in range(300):
-        picture = source.crop((0, 0, *rng.integers(1, 50, 2) * 8))
+        picture = source.crop((0, 0, *(rng.integers(1, 50, 2) * 8).tolist()))
         crop, resize = sorted(rng.choice([16, 28, 32, 48, 64, 73], 2).tolist())
         scaled = transforms.Resize(resize, transforms.InterpolationMode(method))(picture)
         ours = Geometry("short", (resize, resize), (crop, crop), method)(picture)

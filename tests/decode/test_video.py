@@ -1,3 +1,4 @@
+import io
 import math
 from fractions import Fraction
 
@@ -11,7 +12,7 @@ from ood.extract.decode.prepare import Feed, prepare
 from ood.extract.decode.video import Video
 from ood.extract.decode.views import Views
 from tests.decode.helpers import clips, encode, feed, numbers, plain_frames, sample
-from tests.support import write_video
+from tests.support import picture, write_video
 
 OWN = (48, 64)
 B_FRAMES = "keyint=20:min-keyint=20:scenecut=0:bframes=3:b-adapt=0"
@@ -222,3 +223,28 @@ def test_other_files_give_a_reason(tmp_path, content):
     (path := tmp_path / "a.mp4").write_bytes(content)
     [reason] = prepare(path, [(sample(), feed())])
     assert "Invalid data" in reason
+
+
+def test_metadata_that_is_not_utf8_is_no_obstacle(tmp_path):
+    path = encode(tmp_path / "a.avi", "mpeg4")
+    expected = clips(path, feed())
+    assert b"Lavf" in path.read_bytes()  # the name of the program that wrote it
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"\xe9\xff\xfe\x80"))
+    assert np.array_equal(clips(path, feed()), expected)
+
+
+@pytest.mark.parametrize(("sizes", "whole"), [([(64, 48)], True), ([(48, 32), (64, 48)], False)])
+def test_frames_go_to_a_device_whole_unless_they_change_size(tmp_path, sizes, whole):
+    with av.open(str(path := tmp_path / "a.avi"), "w") as container:
+        stream = container.add_stream("mjpeg", rate=8)
+        stream.codec_context.pix_fmt = "yuvj420p"
+        for number, size in enumerate(sizes * 16):
+            picture(number, size).save(file := io.BytesIO(), "jpeg")
+            packet = av.Packet(file.getvalue())
+            packet.stream, packet.time_base = stream, Fraction(1, 8)
+            packet.pts = packet.dts = number
+            container.mux(packet)
+    [inputs] = prepare(path, [(sample(), feed(whole=True))])
+    assert inputs.whole == whole
+    expected = clips(path, feed(OWN) if whole else feed())
+    assert np.array_equal(inputs.pixels[inputs.take[:, 0]], expected)

@@ -133,7 +133,7 @@ def test_a_full_disk_or_ctrl_c_loses_only_the_chunks_in_flight(
     data, original = class_folders(tmp_path / "pets", 3, 8), getattr(owner, method)
 
     def failing(self, first, *args):
-        if first == 4 or str(first).endswith("class2/000.png"):  # both begin the fifth chunk
+        if first == 4 or "class2/000.png" in str(first):  # both begin the fifth chunk
             raise error
         return original(self, first, *args)
 

@@ -147,9 +147,9 @@ def test_several_models_share_one_decode(tmp_path, monkeypatch):
     from ood.extract.decode.workers import Decoders
 
     data, opened, prepare = class_folders(tmp_path / "v", 2, 2, suffix=".mp4"), [], Decoders.prepare
-    monkeypatch.setattr(Decoders, "prepare", lambda *args: opened.append(args[1]) or prepare(*args))
+    monkeypatch.setattr(Decoders, "prepare", lambda *args: opened.extend(args[1]) or prepare(*args))
     together = ood.extract_features([IMAGE, VIDEO], data, precision="fp32")
-    assert sorted(opened) == sorted(data.glob("*/*"))
+    assert sorted(path for path, _ in opened) == sorted(map(str, data.glob("*/*")))
     for model, store in zip((IMAGE, VIDEO), together, strict=True):
         alone = ood.extract_features(model, data, precision="fp32", workspace=tmp_path / "alone")
         assert (store.features == alone.features).all()

@@ -16,8 +16,9 @@ from typing import Any
 
 from ood.errors import OodError
 from ood.extract.engine import Engine
-from ood.extract.fill import Order, Tally
+from ood.extract.fill import Tally
 from ood.extract.options import Running
+from ood.extract.reading import Order
 from ood.store.header import Header
 from ood.workspace import Workspace
 

@@ -17,13 +17,17 @@ from ood.errors import DamagedError
 from ood.extract.decode.prepare import Feed, Inputs
 from ood.extract.decode.workers import Decoders
 from ood.extract.encoders.spec import Description, ModelSpec, recall, remember
-from ood.extract.fill import Filler, Order, Tally, Target
+from ood.extract.fill import Filler, Tally
 from ood.extract.options import Running
+from ood.extract.reading import Order, Target
 from ood.workspace import Workspace
 
 if TYPE_CHECKING:
+    import torch
+
+    from ood.extract.encoders.devices import Lanes
     from ood.extract.encoders.load import Model
-    from ood.extract.encoders.run import Encoder, Lanes
+    from ood.extract.encoders.run import Encoder
 
 _LIBRARIES = ("ood-probes", "torch", "timm", "pillow", "av", "zarr")
 
@@ -43,12 +47,24 @@ class Engine(ExitStack):
         self._targets: dict[Path, Target] = {}
 
     @cached_property
-    def lanes(self) -> "Lanes":
-        from ood.extract.encoders.run import Lanes, choose_device
+    def device(self) -> "torch.device":
+        from ood.extract.encoders.devices import choose_device
 
-        lanes = Lanes(choose_device(self.running.device.partition(",")[0]))
+        return choose_device(self.running.device.partition(",")[0])
+
+    @cached_property
+    def lanes(self) -> "Lanes":
+        from ood.extract.encoders.devices import Lanes
+
+        lanes = Lanes(self.device)
         self.callback(lanes.close)
         return lanes
+
+    @property
+    def resizes_on_device(self) -> bool:
+        from ood.extract.encoders.devices import RESIZING
+
+        return self.device.type in RESIZING
 
     def describe(self, spec: ModelSpec) -> Description:
         remembered = None if spec in self._models else recall(self.workspace, spec)
@@ -85,8 +101,8 @@ class Engine(ExitStack):
         if (favoured := reduced_precision(exact.device)) is None:
             return "fp32", None
         feed = Feed.of(recipe)
-        prepared = (self.decoders.prepare(path, [(sample, feed)])[0] for path, sample in trial)
-        inputs = [one.pixels[len(one.pixels) // 2] for one in prepared if isinstance(one, Inputs)]
+        answers = self.decoders.prepare([(str(path), [(sample, feed)]) for path, sample in trial])
+        inputs = [one.each()[len(one.pixels) // 2] for [one] in answers if isinstance(one, Inputs)]
         chosen = calibrate(exact, self.lanes, inputs)
         del self._encoders[spec, "fp32"]
         self._encoders[spec, chosen.precision] = chosen

@@ -13,9 +13,10 @@ from ood.errors import OodError, some
 from ood.extract.crews import Crew, hire, spread
 from ood.extract.encoders.spec import ModelSpec, recall
 from ood.extract.engine import Engine, ModelChanged
-from ood.extract.fill import Order, Tally
+from ood.extract.fill import Tally
 from ood.extract.options import Running, Sampling
 from ood.extract.plan import Plan, claim_of
+from ood.extract.reading import Order
 from ood.extract.work import Work
 from ood.presets import resolve
 from ood.progress import progress

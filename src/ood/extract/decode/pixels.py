@@ -7,6 +7,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from PIL import Image
 
+_MOST_SPARE = 8  # a whole picture's pixels for each that is kept; more costs too much to send
+
 
 class Unreadable(Exception):
     """A sample that cannot be made into pictures. The message is the reason kept in the store."""
@@ -38,12 +40,12 @@ class Geometry:
 
     def __call__(self, picture: Image.Image) -> np.ndarray:
         method = Image.Resampling[self.interpolation.upper()]
-        (height, width), (high, wide) = self.size, self._scaled(picture.height, picture.width)
-        top, left = self._margin(high, height), self._margin(wide, width)
+        (height, width), (high, wide, top, left) = self.size, self.place(*picture.size[::-1])
         (x0, x1), (y0, y1) = (0, wide), (0, high)
+        covers = high >= height and wide >= width
         # Part of a shrunken picture has the whole's very pixels if its corners are exact and
         # Pillow still resamples across first, which it does while the width loses the most.
-        if min(top, left) >= 0 and self.interpolation in ("bilinear", "bicubic"):
+        if covers and self.interpolation in ("bilinear", "bicubic"):
             across = _exact_span(left, width, wide, picture.width)
             down = _exact_span(top, height, high, picture.height)
             if 0 < picture.height - high <= picture.height - len(down) <= picture.width - wide:
@@ -51,11 +53,26 @@ class Geometry:
         xs, ys = picture.width, picture.height
         box = (x0 * xs / wide, y0 * ys / high, x1 * xs / wide, y1 * ys / high)
         part = picture.resize((x1 - x0, y1 - y0), method, box)
-        if top < 0 or left < 0:
+        if not covers:
             canvas = Image.new("RGB", (width, height), self.fill or 0)
             canvas.paste(part.convert("RGB"), (-left, -top))
             return as_array(canvas)
         return as_array(part.crop((left - x0, top - y0, left - x0 + width, top - y0 + height)))
+
+    def place(self, height: int, width: int) -> tuple[int, int, int, int]:
+        """The scaled picture's height and width, and the top and left of the crop in it."""
+        high, wide = self._scaled(height, width)
+        return high, wide, self._margin(high, self.size[0]), self._margin(wide, self.size[1])
+
+    def suits_a_device(self, height: int, width: int) -> bool:
+        """Whether a picture is small enough to send whole, and torch can size it as Pillow does."""
+        high, wide = self._scaled(height, width)
+        return (
+            self.interpolation in ("bilinear", "bicubic")
+            and min(high - self.size[0], wide - self.size[1]) >= 0
+            and max(height, high) * max(width, wide) <= _MOST_SPARE * math.prod(self.size)
+            and height - high <= max(0, 2 * (width - wide))  # else Pillow may go down first
+        )
 
     def _scaled(self, height: int, width: int) -> tuple[int, int]:
         high, wide = self.resize

@@ -15,7 +15,7 @@ from ood.datasets.tree import media_of
 from ood.digests import number
 from ood.extract.decode.augment import Augment
 from ood.extract.decode.images import read_image, read_packed
-from ood.extract.decode.pixels import Geometry, Unreadable
+from ood.extract.decode.pixels import Geometry, Unreadable, as_array
 from ood.extract.decode.temporal import reorder
 from ood.extract.decode.views import STILL, Timeline, Views
 from ood.perturbations import TEMPORAL
@@ -23,6 +23,8 @@ from ood.perturbations import TEMPORAL
 Render = Callable[[Image.Image], np.ndarray]
 Fault = tuple[str, int] | None  # a spatial perturbation, and the sample's seed for it
 Shot = tuple[int, Fault, Render]  # a source frame, and how it becomes an input; each is made once
+
+_MOST_WHOLE_BYTES = 64 << 20  # of one file's pictures that go to the device unsized
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Feed:
     takes_clips: bool
     seed: int = 0
     perturbation: str | None = None
+    whole: bool = False  # the encoder's device can resize and crop
 
     @classmethod
     def of(cls, recipe: dict[str, Any]) -> Self:
@@ -43,11 +46,22 @@ class Feed:
         return cls(geometry, views, frames is not None, seed, recipe.get("perturbation"))
 
 
+class Input(NamedTuple):
+    """One picture or clip for an encoder. If it is `whole`, it is yet to be resized and cropped."""
+
+    pixels: np.ndarray
+    whole: bool = False
+
+
 class Inputs(NamedTuple):
-    """A sample's features are `encoder(pixels)[take].mean(axis=1)`."""
+    """A sample's features are `encoder(each())[take].mean(axis=1)`."""
 
     pixels: np.ndarray  # uint8 (inputs, height, width, 3), or (inputs, frames, height, width, 3)
     take: np.ndarray  # (views, inputs averaged into each)
+    whole: bool = False
+
+    def each(self) -> list[Input]:
+        return [Input(pixels, self.whole) for pixels in self.pixels]
 
 
 Request = tuple[Sample, Feed]
@@ -97,7 +111,7 @@ class _Sheet:
 
     def __init__(self, timeline: Timeline, requests: Sequence[Request]) -> None:
         self.wanted: dict[int, dict[Fault, set[Render]]] = defaultdict(lambda: defaultdict(set))
-        self._made: dict[Shot, np.ndarray] = {}
+        self._made: dict[Shot, Input] = {}
         self._plans: list[tuple[Feed, list[tuple[Shot, ...]]] | str] = []
         for sample, feed in requests:
             try:
@@ -109,6 +123,8 @@ class _Sheet:
             for clip in clips:
                 for frame, fault, render in clip:
                     self.wanted[frame][fault].add(render)
+        self._may_stay_whole = all(feed.whole for _, feed in requests)
+        self._shots = sum(feed.views.clips * feed.views.frames for _, feed in requests)
 
     def expose(self, frame: int, picture: Image.Image) -> None:
         for fault, renders in self.wanted[frame].items():
@@ -118,7 +134,16 @@ class _Sheet:
 
                 seen = corrupt(*fault, frame, picture)
             for render in renders:
-                self._made[frame, fault, render] = render(seen)
+                self._made[frame, fault, render] = self._render(render, seen)
+
+    def _render(self, render: Render, picture: Image.Image) -> Input:
+        whole = (
+            self._may_stay_whole
+            and 3 * picture.height * picture.width * self._shots <= _MOST_WHOLE_BYTES
+            and isinstance(render, Geometry)
+            and render.suits_a_device(picture.height, picture.width)
+        )
+        return Input(as_array(picture) if whole else render(picture), whole)
 
     def develop(self) -> list[Inputs | str]:
         return [plan if isinstance(plan, str) else self._inputs(*plan) for plan in self._plans]
@@ -127,10 +152,16 @@ class _Sheet:
         views = [[clip] if feed.takes_clips else [(shot,) for shot in clip] for clip in clips]
         places: dict[tuple[Shot, ...], int] = {}
         take = [[places.setdefault(unit, len(places)) for unit in view] for view in views]
-        pixels = np.stack([self._made[shot] for unit in places for shot in unit])
+        made = [self._made[shot] for unit in places for shot in unit]
+        if len({(one.pixels.shape, one.whole) for one in made}) > 1:  # the video changes size
+            made = [
+                Input(feed.geometry(Image.fromarray(one.pixels))) if one.whole else one
+                for one in made
+            ]
+        pixels = np.stack([one.pixels for one in made])
         if feed.takes_clips:
             pixels = pixels.reshape(len(places), -1, *pixels.shape[1:])
-        return Inputs(pixels, np.array(take))
+        return Inputs(pixels, np.array(take), made[0].whole)
 
 
 def _clips(timeline: Timeline, sample: Sample, feed: Feed) -> list[tuple[Shot, ...]]:
@@ -149,7 +180,9 @@ def _clips(timeline: Timeline, sample: Sample, feed: Feed) -> list[tuple[Shot, .
             order = partial(reorder, name, seed)
         else:
             fault = (name, seed)
-    frames = views.frame_numbers(timeline, sample.start, sample.end, draws, order).tolist()
+    frames = [[0] * views.frames] * views.clips
+    if timeline is not STILL:
+        frames = views.frame_numbers(timeline, sample.start, sample.end, draws, order).tolist()
     return [
         tuple((frame, fault, render) for frame in clip)
         for clip, render in zip(frames, renders, strict=True)

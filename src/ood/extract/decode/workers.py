@@ -23,6 +23,9 @@ _SECONDS_PER_MB = 10
 _SECONDS_PER_REQUEST = 10  # for each further segment, encoder or perturbation
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
+File = tuple[str, Sequence[Request]]  # a path, and what is wanted of it
+Answer = list[Inputs | str]
+
 
 class _Worker:
     def __init__(self) -> None:
@@ -40,13 +43,13 @@ class _Worker:
             start_new_session=True,  # Ctrl-C is the parent's business
         )
 
-    def ask(self, path: Path, requests: Sequence[Request], seconds: float) -> list[Inputs | str]:
+    def ask(self, files: Sequence[File], seconds: float) -> list[Answer]:
         assert self.process.stdin
         assert self.process.stdout
         if not self.ready:
             self.ready = bool(self.process.stdout.read(1))
         self.patience = seconds
-        pickle.dump((path, requests), self.process.stdin)
+        pickle.dump(files, self.process.stdin)
         self.process.stdin.flush()
         answer = pickle.load(self.process.stdout)
         self.patience = float("inf")
@@ -72,31 +75,44 @@ class Decoders:
         self._closed = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def prepare(self, path: Path, requests: Sequence[Request]) -> list[Inputs | str]:
-        size = path.stat().st_size if path.exists() else 0
+    def prepare(self, files: Sequence[File]) -> list[Answer]:
+        """Several files cost one exchange with a process. If that fails, each goes alone."""
+        if len(files) > 1 and not isinstance(together := self._ask(files, self._timeout), _Worker):
+            return together
+        return [self._alone(*file) for file in files]
+
+    def _alone(self, path: str, requests: Sequence[Request]) -> Answer:
+        size = Path(path).stat().st_size if Path(path).exists() else 0
         seconds = (
             self._timeout
             + _SECONDS_PER_MB * (size >> 20)
             + _SECONDS_PER_REQUEST * (len(requests) - 1)
         )
+        for _ in range(2):  # the first death may not be this file's fault
+            outcome = self._ask([(path, requests)], seconds)
+            if not isinstance(outcome, _Worker):
+                return outcome[0]
+            if (dead := outcome).patience <= 0:
+                return [f"decoding did not finish in {seconds:g} s"] * len(requests)
+        if not dead.ready or self._closed.is_set():
+            raise OodError("A decoding process failed to start; its message is above.")
+        return [f"the decoder crashed (status {dead.process.returncode})"] * len(requests)
+
+    def _ask(self, files: Sequence[File], seconds: float) -> list[Answer] | _Worker:
+        """The answers, or the worker that died of the question."""
         worker = self._idle.get()
         try:
-            for _ in range(2):  # the first death may not be this file's fault
-                if self._closed.is_set():
-                    raise OodError("Decoding was stopped.")
-                worker = worker or _Worker()
-                self._alive.add(worker)
-                try:
-                    return worker.ask(path, requests, seconds)
-                except (EOFError, OSError, pickle.UnpicklingError):
-                    dead, worker = worker, None
-                    self._alive.discard(dead)
-                    dead.stop()
-                if dead.patience <= 0:
-                    return [f"decoding did not finish in {seconds:g} s"] * len(requests)
-            if not dead.ready or self._closed.is_set():
-                raise OodError("A decoding process failed to start; its message is above.")
-            return [f"the decoder crashed (status {dead.process.returncode})"] * len(requests)
+            if self._closed.is_set():
+                raise OodError("Decoding was stopped.")
+            worker = worker or _Worker()
+            self._alive.add(worker)
+            try:
+                return worker.ask(files, seconds)
+            except (EOFError, OSError, pickle.UnpicklingError):
+                dead, worker = worker, None
+                self._alive.discard(dead)
+                dead.stop()
+                return dead
         finally:
             self._idle.put(worker)
 
@@ -132,9 +148,9 @@ def _serve() -> None:
         answers.write(b"!")
         while True:
             answers.flush()
-            question = pickle.load(sys.stdin.buffer)
+            files = pickle.load(sys.stdin.buffer)
             try:
-                pickle.dump(prepare(*question), answers, protocol=5)
+                pickle.dump([prepare(Path(path), wanted) for path, wanted in files], answers, 5)
             except ImportError as error:
                 pickle.dump(error, answers)
     os._exit(0)
