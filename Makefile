@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench test-gpu bench-gpu
 
 demo: .venv/base
 	$(BIN)/ood demo
@@ -17,6 +17,13 @@ lint: .venv/dev
 
 bench: .venv/bench
 	$(BIN)/python -m benchmarks
+
+# These two install nothing: they run on the torch and timm that $(PYTHON) has.
+test-gpu:
+	PYTHONPATH=src $(PYTHON) -m pytest -q tests/gpu
+
+bench-gpu:
+	PYTHONPATH=src $(PYTHON) -m benchmarks.gpu
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

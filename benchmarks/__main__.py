@@ -3,20 +3,26 @@
 import subprocess
 import sys
 
+from benchmarks.inputs import data_folder
+
 NAMES = (
     "commands",
+    "extraction",
+    "feeding",
+    "decoding",
     "fewshot",
     "transductive",
     "solvers",
     "zero_shot",
-    "decoding",
-    "extraction",
     "scale",
     "stores",
 )
 
+data_folder()
+if unknown := set(sys.argv[1:]) - set(NAMES):
+    raise SystemExit(f"There is no benchmark {', '.join(unknown)}. Choose from {', '.join(NAMES)}.")
 failed = False
 for name in sys.argv[1:] or NAMES:
-    print(f"\n{name}", flush=True)
+    print(f"\n## {name}\n", flush=True)
     failed |= bool(subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode)
 sys.exit(failed)

@@ -1,12 +1,12 @@
 """Train/test probes and k-means beside scikit-learn: `python -m benchmarks.solvers [PART ...]`."""
 
 import argparse
-import resource
-import sys
 
 import numpy as np
 
-from benchmarks.common import enlarged, eurosat_features, report, timed
+from benchmarks.clock import header, report, timed
+from benchmarks.inputs import enlarged, eurosat_features, many_classes
+from benchmarks.limits import counting, product_rate
 from ood.probes.kmeans import kmeans
 from ood.probes.linear import fit_lr, fit_svm
 from ood.probes.neighbours import TEMPERATURE, knn_scores
@@ -26,25 +26,8 @@ def ten_classes(rows):
     )
 
 
-def fifty_classes(rows):
-    """768 of those features, with each class cut in five along its main direction.
-
-    A row is its class's mean plus a random mix of three real deviations from any class's mean,
-    so that the classes overlap.
-    """
-    features, names = eurosat_features()
-    features, fine = features[:, :768], np.empty(len(names), int)
-    for code, name in enumerate(np.unique(names)):
-        own = np.flatnonzero(names == name)
-        along = np.linalg.svd(features[own] - features[own].mean(0), full_matrices=False)[0][:, 0]
-        fine[own[np.argsort(along)]] = 5 * code + 5 * np.arange(len(own)) // len(own)
-    means = np.stack([features[fine == code].mean(0) for code in range(50)])
-    deviations, rng = features - means[fine], np.random.default_rng(0)
-    y = rng.integers(50, size=rows + TEST_ROWS)
-    x = means[y]
-    for block in np.array_split(x, len(x) // 1000):
-        mix = rng.normal(0, 1.2, (3, len(block), 1)).astype(np.float32)
-        block += (mix * deviations[rng.integers(len(fine), size=mix.shape[:2])]).sum(0)
+def split_classes(classes, rows, dim=768):
+    x, y = many_classes(classes, rows + TEST_ROWS, dim)
     return x[:rows], y[:rows], x[rows:], y[rows:]
 
 
@@ -68,6 +51,9 @@ def sweep(name, fit, make_peer, objective, data, target, costs=COSTS):
     """Peers keep their default tolerance, so they can stop short and predict differently."""
     x, y, test, _ = data
     ours, models = timed(lambda: fit(x, y, y.max() + 1, costs))
+    with counting() as operations:
+        fit(x, y, y.max() + 1, costs)
+    least = sum(operations) / product_rate()
     theirs, peers = timed(lambda: [make_peer(cost).fit(x, y) for cost in costs])
     excess, equal = [], []
     for cost, model, peer in zip(costs, models, peers, strict=True):
@@ -75,7 +61,8 @@ def sweep(name, fit, make_peer, objective, data, target, costs=COSTS):
         excess.append(value / objective(x, y, cost, peer.coef_.T, peer.intercept_) - 1)
         equal.append(np.mean(model.scores(test).argmax(1) == peer.predict(test)))
     note = f"worst C: objective {max(excess):+.3%}, {min(equal):.1%} equal predictions"
-    report(f"{name}, {len(costs)} C, {shape(x, y)}", ours, theirs, "scikit-learn", target, note)
+    title = f"{name}, {len(costs)} C, {shape(x, y)}"
+    report(title, ours, theirs, "scikit-learn", target, note, least)
 
 
 def svm(data, target, costs=COSTS):
@@ -107,7 +94,7 @@ def knn():
 
     x, y, test, _ = ten_classes(21_600)
     ours, (scores,) = timed(lambda: knn_scores(x, y, 10, test, [20], device="cpu"), 2)
-    product, _ = timed(lambda: [(block @ x.T).shape for block in np.array_split(test, 4)])
+    least = 2 * x.size * len(test) / product_rate()
     x, test = normalize(x), normalize(test)
     for metric, weights in (
         ("euclidean", lambda distance: np.exp(-(distance**2) / 2 / TEMPERATURE)),
@@ -116,33 +103,31 @@ def knn():
         peer = KNeighborsClassifier(20, metric=metric, weights=weights)
         theirs, expected = timed(lambda peer=peer: peer.fit(x, y).predict(test))
         equal = np.mean(scores.argmax(1) == expected)
-        note = f"{equal:.1%} equal predictions; the product alone takes {product:.2f} s"
+        note = f"{equal:.1%} equal predictions"
         name = f"knn, {len(test):,} in {len(x):,} x 2048, {metric}"
-        report(name, ours, theirs, "scikit-learn", 2.5, note)
+        report(name, ours, theirs, "scikit-learn", 2.5, note, least)
 
 
 def full_size():
     """The size of Mimetics50's training set, where LinearSVC is too slow to wait for."""
-    x, y, test, truth = fifty_classes(340_000)
-    seconds, models = timed(lambda: fit_svm(x, y, 50, COSTS))
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
-    limit = 2 * x.nbytes / 1e9 + 0.5
+    x, y, test, truth = split_classes(50, 340_000)
+    with counting() as operations:
+        seconds, models = timed(lambda: fit_svm(x, y, 50, COSTS))
     best = max(np.mean(model.scores(test).argmax(1) == truth) for model in models)
-    print(
-        f"{'svm, 5 C, ' + shape(x, y):<46} ood {seconds:7.2f} s  peak memory {peak:.2f} GB, "
-        f"limit {limit:.2f} GB {'met' if peak < limit else 'MISSED'}; test accuracy {best:.1%}",
-        flush=True,
-    )
+    note = f"the features take {x.nbytes / 2**20:,.0f} MB; test accuracy {best:.1%}"
+    report(f"svm, 5 C, {shape(x, y)}", seconds, note=note, least=sum(operations) / product_rate())
 
 
-# The full size goes first, because a process's peak memory never falls.
 PARTS = {
     "full": full_size,
     # Without C = 1, at which LinearSVC alone takes minutes on these rows.
-    "svm50": lambda: svm(fifty_classes(6_750), 20, COSTS[:-1]),
+    "svm50": lambda: svm(split_classes(50, 6_750), 20, COSTS[:-1]),
     "svm10": lambda: svm(ten_classes(4_800), 6),
-    "lr50": lambda: lr(fifty_classes(4_500)),
+    "svm400": lambda: svm(split_classes(400, 4_000, 384), None, COSTS[:-2]),
+    "svm4096": lambda: svm(split_classes(10, 2_000, 4096), None, COSTS[:-1]),
+    "lr400": lambda: lr(split_classes(400, 8_000, 384)),
+    "lr4096": lambda: lr(split_classes(10, 2_000, 4096)),
+    "lr50": lambda: lr(split_classes(50, 4_500)),
     "lr10": lambda: lr(ten_classes(4_800)),
     "kmeans10": lambda: clusters("resnet50", 13_500, 10),
     "kmeans100": lambda: clusters("dino-small", 7_200, 100),
@@ -155,6 +140,7 @@ if __name__ == "__main__":
     wanted = parser.parse_args().parts or list(PARTS)
     if set(wanted) - set(PARTS):
         parser.error(f"choose parts from {', '.join(PARTS)}")
+    header()
     for name, part in PARTS.items():
         if name in wanted:
             part()

@@ -5,19 +5,17 @@ temporary folder (10 GB by default). `--exchange` needs four times, and adds exp
 through npz and Parquet.
 """
 
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
 import xxhash
 
 import ood
-from benchmarks.common import report, timed
+from benchmarks.clock import OOD, header, process, report, timed
 
 DIM, BLOCK = 768, 5_000
 NAMES = ("--model", "m", "--dataset", "d")
@@ -34,17 +32,8 @@ def write_input(folder, rows):
 
 
 def run(folder, *arguments):
-    """The seconds and peak MB of one `ood` command in a process of its own."""
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "ood", *arguments]
-    environment = os.environ | {"OOD_WORKSPACE": "ours"}
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, cwd=folder, env=environment, **quiet) as process:
-        notes = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(notes.decode())
-    return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    with chdir(folder):
+        return process(OOD, *arguments)[0]
 
 
 def commands(folder, rows, exchange):
@@ -52,7 +41,7 @@ def commands(folder, rows, exchange):
     costs = {
         "import npy": run(folder, "import", "features.npy", "--labels", "labels.npy", *NAMES),
         "verify": run(folder, "verify"),
-        "pull": run(folder, "pull", "ours", "--workspace", "theirs"),
+        "pull": run(folder, "pull", "ood-workspace", "--workspace", "theirs"),
     }
     shutil.rmtree(folder / "theirs")
     for kind in ("npz", "parquet") if exchange else ():
@@ -73,26 +62,15 @@ def main(rows=1_000_000, exchange=False):
         small = commands(Path(name), rows // 10, exchange)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for what, (seconds, peak) in commands(folder, rows, exchange).items():
-            print(
-                f"{what:<15} {rows:,} x {DIM} ({rows * DIM * 4 / 1e6:,.0f} MB) {seconds:6.1f} s  "
-                f"peak {peak:5,.0f} MB; with a tenth of the rows {small[what][1]:5,.0f} MB",
-                flush=True,
-            )
-        path = ood.open_store(workspace=folder / "ours").path
+        header()
+        for what, seconds in commands(folder, rows, exchange).items():
+            note = f"a tenth of the rows: {small[what]:.2f} s, {small[what].peak} MB"
+            report(f"{what}, {rows:,} x {DIM}", seconds, note=note)
+        path = ood.open_store(workspace=folder / "ood-workspace").path
         peer, last = timed(lambda: load_and_hash(folder / "features.npy"), 2)
         ours, read = timed(lambda: ood.open_store(path).features[-1, 0].copy(), 2)
         np.testing.assert_array_equal(read, last)
-        note = f"takes {ours / peer:.2f} of the time; at most 1.5 is allowed"
-        report(f"read {rows:,} x {DIM}, checked", ours, peer, "np.load + XXH3", 0.67, note)
-
-        import xarray
-        import zarr
-
-        np.testing.assert_array_equal(zarr.open(path, mode="r")["features"][-1, 0], last)
-        dataset = xarray.open_zarr(path, consolidated=False, chunks=None)
-        np.testing.assert_array_equal(dataset["features"][-1, 0], last)
-        print(f"zarr and xarray open it: {dict(dataset.sizes)}")
+        report(f"read {rows:,} x {DIM}, checked", ours, peer, "np.load + XXH3", 0.67)
 
 
 if __name__ == "__main__":

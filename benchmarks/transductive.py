@@ -15,7 +15,9 @@ import torch
 from easyfsl import methods
 from torch.nn.functional import normalize
 
-from benchmarks.common import eurosat_features, report, timed
+from benchmarks.clock import header, report, timed
+from benchmarks.inputs import eurosat_features
+from benchmarks.limits import episode_limit
 from ood.probes.episodes import draw_episodes
 from ood.probes.fewshot import information, laplacian, predict_episodes, transport
 
@@ -71,7 +73,7 @@ def easyfsl_predictions(features, episodes, name, first):
 
 
 def time_easyfsl(features, episodes, name, seconds):
-    """Its time for all episodes, its predictions for those it ran, and its threads."""
+    """Its time for all episodes, and its predictions for those it ran."""
 
     def run(threads, first, repeats=1):
         torch.set_num_threads(threads)
@@ -83,22 +85,22 @@ def time_easyfsl(features, episodes, name, seconds):
     threads = min(trials, key=trials.get)
     fits = seconds / trials[threads]
     each, found = run(threads, int(np.clip(fits, 2, EPISODES)), 3 if fits > 3 * EPISODES else 1)
-    return each * EPISODES, found, threads
+    return each * EPISODES, found
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=4, help="time given to each EasyFSL loop")
+    parser.add_argument("--seconds", type=float, default=2, help="time given to each EasyFSL loop")
     parser.add_argument("--model", nargs="+", default=["resnet50", "dino-small"])
     parser.add_argument("--shots", nargs="+", type=int, default=[1, 5])
     parser.add_argument("--classifier", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--imbalance", type=float)
     args = parser.parse_args()
 
+    header()
     for model in args.model:
         features, labels = eurosat_features(model)
         ids = np.arange(len(labels)).astype(str)
-        print(f"{EPISODES} 5-way episodes on {len(ids):,} x {features.shape[1]} {model} features")
         for shots in args.shots:
             episodes = draw_episodes(
                 ids, labels, None, shots=shots, episodes=EPISODES, imbalance=args.imbalance
@@ -106,13 +108,14 @@ def main():
             for name in args.classifier:
                 ours = partial(predict_episodes, features, episodes, [name])
                 took, (found,) = timed(ours, repeats=1 if name == "tim" else 3)
-                peer, expected, threads = time_easyfsl(features, episodes, name, args.seconds)
+                peer, expected = time_easyfsl(features, episodes, name, args.seconds)
                 ran = len(expected)
                 a, b = (100 * np.mean(p[:ran] == episodes.truth[:ran]) for p in (found, expected))
                 note = f"accuracy {a:.2f} / {b:.2f}{'' if abs(a - b) <= MOST_GAP else ' APART'}, "
-                note += f"agree {np.mean(found[:ran] == expected):.2%} on {ran} episodes; "
-                note += f"{threads} thread(s)"
-                report(f"{name}, {shots}-shot", took, peer, "EasyFSL", TARGET, note)
+                note += f"agree {np.mean(found[:ran] == expected):.2%} on {ran} episodes"
+                title = f"{name}, {shots}-shot, {features.shape[1]} dimensions"
+                least = episode_limit(episodes, features.shape[1], name)
+                report(title, took, peer, "EasyFSL", TARGET, note, least)
 
 
 if __name__ == "__main__":

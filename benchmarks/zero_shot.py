@@ -1,30 +1,20 @@
 """Time and memory of `ood probe --zero-shot` at Kinetics400's size, on made-up features.
 
 Features are noisy linear images of their classes' word vectors. The whole command is timed in a
-process of its own. Its peak memory is read from Linux's /proc.
+process of its own.
 """
 
 import json
-import subprocess
-import sys
-import time
 
 import numpy as np
 
 import ood
-from benchmarks.common import CACHE
+from benchmarks.clock import OOD, header, process, report
+from benchmarks.inputs import CACHE
 
 SEEN, UNSEEN, DIM, WORD_DIM = 400, 31, 768, 300
 SETS = {("seen", "train"): 240_000, ("seen", "val"): 20_000, ("unseen", "all"): 4_000}
 HOME = CACHE / "zero-shot"
-RUN = """
-import atexit, re, sys
-from pathlib import Path
-from ood.cli import main
-status = Path("/proc/self/status").read_text
-atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", status())[1], file=sys.stderr))
-main(sys.argv[1:])
-"""
 
 
 def prepare():
@@ -47,19 +37,13 @@ def prepare():
 def main():
     if not (HOME / "words.txt").exists():
         prepare()
-    command = [sys.executable, "-c", RUN, "probe", "--zero-shot", "--json", "--workspace", HOME]
-    command += ["--train", "seen:train", "--test", "seen:val", "--test", "unseen"]
-    start = time.perf_counter()
-    run = subprocess.run(
-        [*command, "--text-encoder", HOME / "words.txt"], capture_output=True, text=True, check=True
-    )
-    seconds, peak = time.perf_counter() - start, int(run.stderr.split()[-1]) / 2**20
-    seen, unseen = (row for row in json.loads(run.stdout) if row["metric"] == "accuracy")
-    print(
-        f"zero-shot, {seen['train_samples']:,} x {DIM}, {SEEN} classes: {seconds:.1f} s, "
-        f"peak {peak:.2f} GiB; {seen['steps']} steps; seen {seen['value']:.1f}%, "
-        f"unseen {unseen['value']:.1f}% (chance {100 / UNSEEN:.1f}%)"
-    )
+    sets = ["--train", "seen:train", "--test", "seen:val", "--test", "unseen"]
+    options = ["--text-encoder", HOME / "words.txt", "--json", "--workspace", HOME]
+    seconds, rows = process(OOD, "probe", "--zero-shot", *sets, *options)
+    seen, unseen = (row for row in json.loads(rows) if row["metric"] == "accuracy")
+    note = f"seen {seen['value']:.1f}%, unseen {unseen['value']:.1f}% (chance {100 / UNSEEN:.1f}%)"
+    header()
+    report(f"zero-shot, {seen['train_samples']:,} x {DIM}, {SEEN} classes", seconds, note=note)
 
 
 if __name__ == "__main__":

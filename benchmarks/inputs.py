@@ -1,7 +1,6 @@
-"""What the benchmarks share: the clock, the report line and their input features."""
+"""The benchmarks' inputs: real files and features, and larger ones made from them."""
 
 import os
-import time
 from pathlib import Path
 
 import numpy as np
@@ -13,27 +12,6 @@ def data_folder():
     if not os.environ.get("OOD_TEST_DATA"):
         raise SystemExit("Set OOD_TEST_DATA to the folder of real data (see docs/contributing.md).")
     return Path(os.environ["OOD_TEST_DATA"]).resolve()
-
-
-def timed(call, repeats=1):
-    """The best wall time of `repeats` calls, and the last call's value."""
-    best = float("inf")
-    for _ in range(repeats):
-        start = time.perf_counter()
-        value = call()
-        best = min(best, time.perf_counter() - start)
-    return best, value
-
-
-def report(path, ours, peer, peer_name, target=None, note=""):
-    """Print one row: both times in seconds, and their ratio beside its target."""
-    ratio = peer / ours
-    verdict = f"target {target}x {'met' if ratio >= target else 'MISSED'}" if target else ""
-    print(
-        f"{path:<46} ood {ours:7.2f} s  {peer_name:>14} {peer:7.2f} s  {ratio:6.1f}x  "
-        f"{verdict:<20}{note}",
-        flush=True,
-    )
 
 
 def eurosat_features(model="resnet50"):
@@ -67,9 +45,42 @@ def enlarged(features, labels, rows, seed=0):
     return features[base] * (1 - share) + features[other] * share, labels[base]
 
 
-def sample(folder, pattern, count):
-    """Links to `count` real files, evenly spaced; where there are fewer, they repeat."""
-    files = sorted(data_folder().glob(pattern))
+def widened(features, dim):
+    """`dim` columns: the first ones, and beyond those the geometric means of random pairs."""
+    pairs = np.random.default_rng(0).integers(features.shape[1], size=(2, dim))
+    more = np.sqrt(np.abs(features[:, pairs[0]] * features[:, pairs[1]]))
+    return np.ascontiguousarray(np.hstack([features, more])[:, :dim])
+
+
+def many_classes(classes, rows, dim=768):
+    """EuroSAT's ResNet50 features, with each class cut into several along its main direction.
+
+    A row is its class's mean plus a random mix of three real deviations from any class's mean,
+    so that the classes overlap.
+    """
+    features, names = eurosat_features()
+    features, fine = widened(features, dim), np.empty(len(names), int)
+    cuts = classes // 10
+    for code, name in enumerate(np.unique(names)):
+        own = np.flatnonzero(names == name)
+        along = np.linalg.svd(features[own] - features[own].mean(0), full_matrices=False)[0][:, 0]
+        fine[own[np.argsort(along)]] = cuts * code + cuts * np.arange(len(own)) // len(own)
+    means = np.stack([features[fine == code].mean(0) for code in range(classes)])
+    deviations, rng = features - means[fine], np.random.default_rng(0)
+    y = rng.integers(classes, size=rows)
+    x = means[y]
+    for block in np.array_split(x, len(x) // 1000):
+        mix = rng.normal(0, 1.2, (3, len(block), 1)).astype(np.float32)
+        block += (mix * deviations[rng.integers(len(fine), size=mix.shape[:2])]).sum(0)
+    return x, y
+
+
+def real_files(pattern):
+    return sorted(data_folder().glob(pattern))
+
+
+def sample(folder, files, count):
+    """Links to `count` of the files, evenly spaced; where there are fewer, they repeat."""
     for number, place in enumerate(np.linspace(0, len(files) - 1, count).astype(int)):
         link = folder / files[place].parent.name / f"{number:07}{files[place].suffix}"
         link.parent.mkdir(parents=True, exist_ok=True)
