@@ -14,17 +14,17 @@ from ood.probes.rows import Rows
 @cache
 def product_rate(precision="fp32", device="cpu"):
     """Operations a second in a large matrix product, on all cores."""
-    side = 3072 if device == "cpu" else 8192
+    side = 2048 if device == "cpu" else 8192
     x = np.random.default_rng(0).standard_normal((2, side, side), np.float32)
     time.sleep(0.3)  # until other libraries' threads have stopped spinning
     if (precision, device) == ("fp32", "cpu"):
-        return 2 * side**3 / timed(lambda: x[0] @ x[1], 5)[0]
+        return 2 * side**3 / timed(lambda: x[0] @ x[1], 20)[0]
     import torch
 
     from ood.extract.encoders.run import DTYPES
 
     x = torch.from_numpy(x).to(device, DTYPES[precision])
-    return 2 * side**3 / timed(lambda: (x[0] @ x[1])[0, 0].item(), 5)[0]
+    return 2 * side**3 / timed(lambda: (x[0] @ x[1])[0, 0].item(), 50)[0]
 
 
 @cache

@@ -237,6 +237,7 @@ def test_metadata_that_is_not_utf8_is_no_obstacle(tmp_path):
 def test_frames_go_to_a_device_whole_unless_they_change_size(tmp_path, sizes, whole):
     with av.open(str(path := tmp_path / "a.avi"), "w") as container:
         stream = container.add_stream("mjpeg", rate=8)
+        stream.codec_context.width, stream.codec_context.height = sizes[0]
         stream.codec_context.pix_fmt = "yuvj420p"
         for number, size in enumerate(sizes * 16):
             picture(number, size).save(file := io.BytesIO(), "jpeg")

@@ -42,7 +42,7 @@ def _fold_batch_norms(module: nn.Module, example: torch.Tensor) -> torch.Tensor:
     for layer in module.modules():
         if type(layer) in (nn.Conv2d, nn.Conv3d):
             hooks.append(layer.register_forward_hook(after_convolution))
-        elif type(layer) in (nn.BatchNorm2d, nn.BatchNorm3d) or _is_timm(layer, "BatchNormAct2d"):
+        elif type(layer) in (nn.BatchNorm2d, nn.BatchNorm3d) or is_timm(layer, "BatchNormAct2d"):
             hooks.append(layer.register_forward_pre_hook(before_norm))
     output = module(example.clone())
     for hook in hooks:
@@ -69,11 +69,11 @@ class _ClassTokenBlock(nn.Module):
 
 
 def _keep_class_token(module: Any) -> None:
-    plain = _is_timm(module, "VisionTransformer") and module.global_pool == "token"
-    if plain and _is_timm(module.blocks[-1], "Block"):
+    plain = is_timm(module, "VisionTransformer") and module.global_pool == "token"
+    if plain and is_timm(module.blocks[-1], "Block"):
         module.blocks[-1] = _ClassTokenBlock(module.blocks[-1])
 
 
-def _is_timm(layer: nn.Module, name: str) -> bool:
+def is_timm(layer: nn.Module, name: str) -> bool:
     """By name, since importing timm takes seconds that a user's own model need not wait."""
     return type(layer).__module__.startswith("timm.") and type(layer).__name__ == name

@@ -57,7 +57,9 @@ def _precision(machines: list["_Machine"]) -> type[np.floating]:
     return np.float64 if any(machine.steps > 30 for machine in machines) else np.float32
 
 
-def _scores(data: Rows, vectors: list[np.ndarray], dtype: type = np.float32) -> np.ndarray:
+def _scores(
+    data: Rows, vectors: list[np.ndarray], dtype: type[np.floating] = np.float32
+) -> np.ndarray:
     """v'z for every vector v and row z, as (vectors, rows)."""
     v = np.array(vectors, dtype)
     weights, scores = v[:, :-1].T.copy(), np.empty((len(v), len(data)), dtype)
