@@ -1,5 +1,6 @@
 """Time and peak memory, and the row that every benchmark prints. Memory is read from Linux."""
 
+import ctypes
 import re
 import subprocess
 import sys
@@ -33,6 +34,7 @@ def _megabytes(field):
 
 def timed(call, repeats=1):
     """The best time of some calls, with how far this process grew; and the last call's value."""
+    ctypes.CDLL(None).malloc_trim(0)  # so that memory freed earlier hides no growth
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
     best, before = float("inf"), _megabytes("VmRSS")
     for _ in range(repeats):

@@ -89,6 +89,7 @@ def compare(title, files, feed, peers, repeats=3):
     # The best time of each file, with the sides taking turns, resists a busy machine.
     seconds = [[timed(partial(call, file), repeats)[0] for call in calls] for file in files]
     own, least, *others = np.sum(seconds, axis=0)
+    least = least if least < 2 * own else None  # a long video is mostly skipped
     own = Seconds(own, max((times[0].peak for times in seconds), key=float))
     for (name, _, target), other in zip(peers, others, strict=True):
         report(title, own, other, name, target, f"{len(files) / own:.1f} files a second", least)

@@ -13,18 +13,19 @@ from ood.probes.rows import Rows
 
 @cache
 def product_rate(precision="fp32", device="cpu"):
-    """Operations a second in a large matrix product, on all cores."""
+    """Operations a second in a large matrix product on all cores: the best in a few seconds."""
     side = 2048 if device == "cpu" else 8192
-    x = np.random.default_rng(0).standard_normal((2, side, side), np.float32)
-    time.sleep(0.3)  # until other libraries' threads have stopped spinning
-    if (precision, device) == ("fp32", "cpu"):
-        return 2 * side**3 / timed(lambda: x[0] @ x[1], 20)[0]
-    import torch
+    a, b = np.random.default_rng(0).standard_normal((2, side, side), np.float32)
+    if (precision, device) != ("fp32", "cpu"):
+        import torch
 
-    from ood.extract.encoders.run import DTYPES
+        from ood.extract.encoders.run import DTYPES
 
-    x = torch.from_numpy(x).to(device, DTYPES[precision])
-    return 2 * side**3 / timed(lambda: (x[0] @ x[1])[0, 0].item(), 50)[0]
+        a, b = (torch.from_numpy(x).to(device, DTYPES[precision]) for x in (a, b))
+    best, end = float("inf"), time.monotonic() + 5
+    while time.monotonic() < end:
+        best = min(best, timed(lambda: (a @ b)[0, 0].item(), 5)[0])
+    return 2 * side**3 / best
 
 
 @cache

@@ -1,9 +1,10 @@
 """Counting what a copy of a dataset holds."""
 
 from collections import Counter
+from operator import attrgetter
 from typing import Any
 
-from ood.datasets.samples import Samples, names
+from ood.datasets.samples import Sample, Samples, names
 
 
 def census(samples: Samples) -> list[dict[str, Any]]:
@@ -11,10 +12,7 @@ def census(samples: Samples) -> list[dict[str, Any]]:
 
     `expected` is the published size; else what the dataset's own list names; else None.
     """
-    found, absent = (
-        Counter([None] * len(rows) + [name for row in rows for name in names(row.labels[0])])
-        for rows in (samples.rows, samples.absent)
-    )
+    found, absent = _counts(samples.rows), _counts(samples.absent)
     expected = dict(found + absent if samples.listed else {}) | samples.published
     classes = (samples.subset or {}).get(samples.columns[0]) or {*found, *absent, *expected}
     return [
@@ -22,3 +20,10 @@ def census(samples: Samples) -> list[dict[str, Any]]:
         | {"found": found[name], "expected": expected.get(name)}
         for name in (None, *sorted(filter(None, classes)))
     ]
+
+
+def _counts(rows: list[Sample]) -> Counter[str | None]:
+    counts: Counter[str | None] = Counter({None: len(rows)})
+    for labels, count in Counter(map(attrgetter("labels"), rows)).items():
+        counts.update(dict.fromkeys(names(labels[0]), count))
+    return counts

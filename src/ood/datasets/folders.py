@@ -3,7 +3,9 @@
 import logging
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain, groupby, repeat
 
 from ood.datasets.samples import Media, Sample, Splits
 from ood.datasets.tree import Tree, as_text, media_of, stem
@@ -15,6 +17,8 @@ _SPLIT = re.compile(
     r"(?<![a-z])(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval)(set)?(?![a-z])", re.IGNORECASE
 )
 _RECORDING = re.compile(r"v_(\w+_g\d\d)_c\d\d|([\w-]{11})_\d{6}_\d{6}", re.ASCII)
+
+Folders = dict[str, list[str]]  # as `Tree.folders`
 
 
 def recording(path: str) -> str:
@@ -35,43 +39,55 @@ def split_of(folders: str) -> str:
 
 def read_folders(tree: Tree, media: str | None = None) -> tuple[Splits, Media]:
     """Ids are paths from the folder that holds the class (or split) folders."""
-    paths, kind = _choose_media(tree, media)
-    top = _wrappers(paths)
-    parts = {path: as_text(path[len(top) :]).split("/") for path in paths}
-    depth = 2 if _has_splits(tree, list(parts.values())) else 1
+    kinds: dict[Media | None, Folders] = {"image": {}, "video": {}, None: {}}
+    for folder, names in tree.folders.items():
+        for media_kind, same in groupby(names, media_of):
+            kinds[media_kind].setdefault(folder, []).extend(same)
+    chosen, kind = _choose_media(tree, kinds["image"], kinds["video"], media)
+    firsts = [folder + names[0] for folder, names in chosen.items()]  # each stands for its folder
+    top = _wrappers(firsts)
+    parts = [as_text(path[len(top) :]).split("/") for path in firsts]
+    depth = 2 if _has_splits(tree, parts) else 1
     splits: Splits = defaultdict(list)
     loose = []
-    for path, names in parts.items():
-        if len(names) <= depth:
-            loose.append(path)
+    for (folder, names), steps in zip(chosen.items(), parts, strict=True):
+        paths = [folder + name for name in names]
+        if len(steps) <= depth:
+            loose += paths
             continue
-        split = names[0].lower() if depth == 2 else "all"
-        splits[split].append(Sample("/".join(names), path, (names[depth - 1],), recording(path)))
+        ids = map(as_text, [path[len(top) :] for path in paths] if top else paths)
+        groups = map(recording, paths) if kind == "video" else repeat("")
+        split = steps[0].lower() if depth == 2 else "all"
+        splits[split] += map(Sample, ids, paths, repeat((steps[depth - 1],)), groups)
     if not splits:
         raise OodError(
             f"{tree.root} has no class folders; expected <class>/<file> or <split>/<class>/<file>."
         )
     if loose:
         log.warning("Left out %d files that are in no class folder: %s", len(loose), some(loose, 3))
-    _report_ignored(tree, top, depth, splits)
+    _report_ignored(tree, top, depth, chosen, kinds[None])
     return splits, kind
 
 
-def _report_ignored(tree: Tree, top: str, depth: int, splits: Splits) -> None:
+def _report_ignored(tree: Tree, top: str, depth: int, chosen: Folders, others: Folders) -> None:
     """A file in a class folder may be a sample in a format that is not read."""
-    used = {row.path for rows in splits.values() for row in rows}
-    inside: dict[str, list[str]] = defaultdict(list)
-    for path in tree.files:
-        names = path[len(top) :].split("/")
-        if path.startswith(top) and len(names) > depth and (depth == 1 or _SPLIT.search(names[0])):
-            inside["/".join(names[:depth])].append(path)
-    if empty := [folder for folder, paths in inside.items() if used.isdisjoint(paths)]:
+    inside: dict[str, list[str]] = defaultdict(list)  # a class folder, and the folders from it down
+    for folder in tree.folders:
+        steps = folder[len(top) :].split("/")
+        if (
+            folder.startswith(top)
+            and len(steps) > depth
+            and (depth == 1 or _SPLIT.search(steps[0]))
+        ):
+            inside["/".join(steps[:depth])].append(folder)
+    if empty := [name for name, folders in inside.items() if chosen.keys().isdisjoint(folders)]:
+        held = _paths(tree.folders, inside[empty[0]])
         raise OodError(
             f"{tree.root} has class folders with files but no sample: {some(empty)}. They hold "
-            f"{some(inside[empty[0]], 2)}. Convert the files to a format such as .jpg or .mp4, "
+            f"{some(held, 2)}. Convert the files to a format such as .jpg or .mp4, "
             "check --media, or move folders that are not classes away."
         )
-    if ignored := [path for paths in inside.values() for path in paths if not media_of(path)]:
+    if ignored := _paths(others, chain(*inside.values())):
         log.warning(
             "Left out %d files in class folders that lack an image or video extension: %s",
             len(ignored),
@@ -79,22 +95,28 @@ def _report_ignored(tree: Tree, top: str, depth: int, splits: Splits) -> None:
         )
 
 
-def _choose_media(tree: Tree, media: str | None) -> tuple[list[str], Media]:
-    images, videos = tree.media("image"), tree.media("video")
+def _paths(folders: Folders, which: Iterable[str]) -> list[str]:
+    return [folder + name for folder in which for name in folders.get(folder, ())]
+
+
+def _choose_media(
+    tree: Tree, images: Folders, videos: Folders, media: str | None
+) -> tuple[Folders, Media]:
     # A picture beside the class folders is a cover, not a reason to doubt what the dataset is.
-    inside = {media_of(path) for path in images + videos if "/" in path}
+    inside = [kind for kind, folders in (("image", images), ("video", videos)) if any(folders)]
     if media is None and len(inside) == 2:
+        stills, clips = _paths(images, images), _paths(videos, videos)
         raise OodError(
-            f"{tree.root} holds {len(images):,} images (such as {images[0]}) and {len(videos):,} "
-            f"videos (such as {videos[0]}). Say which are samples: --media image, video or all."
+            f"{tree.root} holds {len(stills):,} images (such as {stills[0]}) and {len(clips):,} "
+            f"videos (such as {clips[0]}). Say which are samples: --media image, video or all."
         )
     media = media or next(iter(inside), "all")
-    paths = {"image": images, "video": videos, "all": images + videos}[media or "all"]
-    if not paths:
+    both = {folder: images.get(folder, []) + videos.get(folder, []) for folder in images | videos}
+    if not (chosen := {"image": images, "video": videos, "all": both}[media]):
         raise OodError(
             f"{tree.root} holds no {'image or video' if media == 'all' else media} files."
         )
-    return paths, "image" if media == "image" or not videos else "video"
+    return chosen, "image" if media == "image" or not videos else "video"
 
 
 def _wrappers(paths: list[str]) -> str:

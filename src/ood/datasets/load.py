@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
-from itertools import pairwise
+from itertools import pairwise, starmap
+from operator import attrgetter, eq
 from pathlib import Path
 
 from ood.datasets import catalog
@@ -184,17 +185,20 @@ def _require_files(loaded: list[Samples], each: bool, advice: str = "") -> None:
 
 
 def _filled(blank: Samples, listed: list[Sample]) -> Samples:
-    rows = sorted(dict.fromkeys(listed), key=lambda row: row.id)  # a repeated line is one sample
-    for first, second in pairwise(rows):
-        if first.id == second.id:
-            raise OodError(
-                f"{blank.dataset} lists the sample {first.id!r} twice, and differently: "
-                f"as {first.labels[0]!r} and as {second.labels[0]!r}."
-            )
-    by_file: dict[str | None, list[Sample]] = {}
-    for row in rows:
-        by_file.setdefault(row.path, []).append(row)
-    absent = by_file.pop(None, [])
-    present = [row for together in by_file.values() for row in together]
+    rows, absent = sorted(listed, key=attrgetter("id")), []
+    if any(starmap(eq, pairwise(map(attrgetter("id"), rows)))):
+        rows = list(dict.fromkeys(rows))  # a repeated line is one sample
+        for first, second in pairwise(rows):
+            if first.id == second.id:
+                raise OodError(
+                    f"{blank.dataset} lists the sample {first.id!r} twice, and differently: "
+                    f"as {first.labels[0]!r} and as {second.labels[0]!r}."
+                )
     expected = max(blank.published.get(None, 0), len(rows))
-    return replace(blank, rows=present, absent=absent, expected=expected)
+    if len({None, *map(attrgetter("path"), rows)}) <= len(rows):  # some are absent or share a file
+        by_file: dict[str | None, list[Sample]] = {}
+        for row in rows:
+            by_file.setdefault(row.path, []).append(row)
+        absent = by_file.pop(None, [])
+        rows = [row for together in by_file.values() for row in together]
+    return replace(blank, rows=rows, absent=absent, expected=expected)

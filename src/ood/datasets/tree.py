@@ -68,7 +68,11 @@ class Tree:
 
     def __init__(self, root: Path, beside: str = "") -> None:
         self.root, self._beside = root, beside
-        self.files = sorted(_walk(str(root), "", frozenset()))
+        self.folders = dict(sorted(_walk(str(root), "", frozenset())))  # "a/b/" -> files' names
+
+    @cached_property
+    def files(self) -> list[str]:
+        return sorted(folder + name for folder, names in self.folders.items() for name in names)
 
     def media(self, media: Media) -> list[str]:
         return [path for path in self.files if media_of(path) == media]
@@ -135,15 +139,25 @@ def _index(paths: Iterable[str], key: Callable[[str], K]) -> dict[K, list[str]]:
     return found
 
 
-def _walk(folder: str, prefix: str, above: frozenset[tuple[int, int]]) -> Iterator[str]:
+def _walk(
+    folder: str, prefix: str, above: frozenset[tuple[int, int]]
+) -> Iterator[tuple[str, list[str]]]:
     status = os.stat(folder)  # noqa: PTH116
     identity = (status.st_dev, status.st_ino)
     if identity in above:  # a link back to a parent
         return
+    names, others = [], []
     with os.scandir(folder) as entries:
-        visible = [e for e in entries if not is_litter(e.name)]
-    for entry in visible:
-        if Path(entry).is_dir() if entry.is_symlink() else entry.is_dir():
+        for entry in entries:
+            if not is_litter(name := entry.name):
+                if entry.is_file(follow_symlinks=False):
+                    names.append(name)
+                else:
+                    others.append(entry)
+    for entry in others:
+        if os.path.isdir(entry):  # noqa: PTH112
             yield from _walk(entry.path, f"{prefix}{entry.name}/", above | {identity})
-        elif entry.is_symlink() or entry.is_file():  # a broken link is reported when it is read
-            yield prefix + entry.name
+        elif entry.is_symlink():  # a broken link is reported when it is read
+            names.append(entry.name)
+    if names:
+        yield prefix, sorted(names)

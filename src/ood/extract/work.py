@@ -1,7 +1,9 @@
 """What there is to extract: the splits of datasets, and the parts that benchmarks need."""
 
+import gc
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,6 +24,19 @@ class Work(NamedTuple):
     transform: str | None
 
 
+@contextmanager
+def _no_collecting() -> Iterator[None]:
+    """Searching a growing listing for cycles, again and again, takes a third of its time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+@_no_collecting()
 def gather(
     datasets: Sequence[PathLike],
     splits: Sequence[str],

@@ -137,7 +137,10 @@ def _predict_built_in(
     # The matrices are too small for BLAS to share out, so its threads go to whole blocks instead.
     blas = ThreadpoolController().select(user_api="blas")
     threads = min((each["num_threads"] for each in blas.info()), default=os.cpu_count() or 1)
-    block_size = max(1, BLOCK_BYTES // (kernel_bytes + 400 * n_rows))  # with the solvers' arrays
+    room = BLOCK_BYTES
+    if "lc" in names:  # its thousands of small steps cost the same for few episodes as for many
+        room = max(room, min(5 * room, TOTAL_BYTES // threads // len(names)))
+    block_size = max(1, room // (kernel_bytes + 400 * n_rows))  # with the solvers' arrays
     threads = max(1, min(threads, TOTAL_BYTES // (block_size * kernel_bytes + feature_bytes)))
     rounds = ceil(count / (block_size * threads))
     blocks = _pieces(range(count), ceil(count / (rounds * threads)))
