@@ -61,9 +61,9 @@ def decoding(title, files, asked):
     data = [read_file(str(file)) for file in files]
     decode = partial(decode_jpeg, data, ImageReadMode.RGB, asked.device)
     took, _ = timed(lambda: decode()[-1].sum().item(), 3)
-    one_core, expected = timed(lambda: [np.asarray(Image.open(file), int) for file in files], 3)
+    one_core, expected = timed(lambda: [np.asarray(Image.open(file)) for file in files], 3)
     pairs = zip(decode(), expected, strict=True)
-    gap = max(np.abs(a.movedim(0, -1).cpu().numpy() - b).max() for a, b in pairs)
+    gap = max(np.abs(a.movedim(0, -1).int().cpu().numpy() - b).max() for a, b in pairs)
     peer, note = f"Pillow / {asked.workers} workers", f"pixels differ by up to {gap}"
     report(f"{title}, 256 decoded on the device", took, one_core / asked.workers, peer, note=note)
 
@@ -71,7 +71,7 @@ def decoding(title, files, asked):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
-    parser.add_argument("--images", type=int, default=50_000)
+    parser.add_argument("--images", type=int, default=100_000)
     parser.add_argument("--workers", type=int, default=min(os.cpu_count(), 32))
     asked = parser.parse_args()
     if asked.device == "cuda" and not torch.cuda.is_available():

@@ -1,5 +1,11 @@
 """Stored features against plain float32 timm, on real files."""
 
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import av
 import numpy as np
 import pytest
@@ -9,7 +15,7 @@ from PIL import Image
 from torchvision import transforms
 
 import ood
-from ood.extract.encoders import run
+from ood.extract.encoders import devices, run
 from ood.extract.encoders.shortcuts import streamlined
 from ood.presets import ALIASES
 from tests.support import IMAGE, class_folders
@@ -63,6 +69,41 @@ def test_images_agree_with_plain_timm(tmp_path, real_data, model, transform, dev
     assert np.median(agreement) >= 0.9995
     assert agreement.min() >= 0.99
     assert fast.precision == (run.reduced_precision(torch.device(device)) or "fp32")
+
+
+@pytest.mark.parametrize(
+    ("model", "files"),
+    [
+        ("dino-small", "eurosat/2750/*/*_1.jpg"),
+        ("resnet50", "awkward/*.jpg"),
+        ("resnet18", "ucf101/UCF-101/P*/*_g01_c01.avi"),
+    ],
+)
+def test_resizing_on_the_device_keeps_the_features(tmp_path, monkeypatch, real_data, model, files):
+    data, stores = linked(tmp_path / "some", real_data.glob(files)), []
+    for number, resizing in enumerate([set(), {"cpu"}]):
+        monkeypatch.setattr(devices, "RESIZING", resizing)
+        options = {"device": "cpu", "precision": "fp32", "workspace": tmp_path / str(number)}
+        stores.append(ood.extract_features(model, data, **options))
+    by_pillow, by_torch = (store.features.reshape(-1, store.dim) for store in stores)
+    assert run.cosines(by_pillow, by_torch).min() >= 0.99999
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="benchmarks read /proc")
+def test_the_gpu_benchmark_needs_no_zarr_pyav_polars_or_network():
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["zarr", "numcodecs", "av", "polars", "faiss", "loky"]))
+from benchmarks import gpu
+gpu.MODELS, gpu.SIZES = ["resnet10t.c3_in1k"], {"small": [(64, 48)]}
+gpu.product_rate = lambda *args: 1e12
+sys.argv[1:] = ["--device=cpu", "--images=8", "--workers=1"]
+gpu.main()
+"""
+    where = {"cwd": Path(__file__).parents[2], "env": os.environ | {"HF_HUB_OFFLINE": "1"}}
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, **where)
+    assert done.returncode == 0, done.stderr
+    assert float(re.search(r"cosine at least ([\d.]+)", done.stdout)[1]) >= 0.99
 
 
 def test_a_clip_is_the_mean_of_its_four_frames(tmp_path, real_data):

@@ -23,6 +23,9 @@ _SECONDS_PER_MB = 10
 _SECONDS_PER_REQUEST = 10  # for each further segment, encoder or perturbation
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
+# glibc would return each picture's memory to the system, and fault it in again for the next.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+
 File = tuple[str, Sequence[Request]]  # a path, and what is wanted of it
 Answer = list[Inputs | str]
 
@@ -38,6 +41,7 @@ class _Worker:
             env={
                 **os.environ,
                 **_ONE_THREAD,
+                **_KEEP_MEMORY,
                 "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
             },
             start_new_session=True,  # Ctrl-C is the parent's business
