@@ -12,7 +12,9 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
+import xarray
 import xxhash
+import zarr
 
 import ood
 from benchmarks.clock import OOD, header, process, report, timed
@@ -71,6 +73,9 @@ def main(rows=1_000_000, exchange=False):
         ours, read = timed(lambda: ood.open_store(path).features[-1, 0].copy(), 2)
         np.testing.assert_array_equal(read, last)
         report(f"read {rows:,} x {DIM}, checked", ours, peer, "np.load + XXH3", 0.67)
+        np.testing.assert_array_equal(zarr.open(path, mode="r")["features"][-1, 0], last)
+        dataset = xarray.open_zarr(path, consolidated=False, chunks=None)
+        np.testing.assert_array_equal(dataset["features"][-1, 0], last)
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ class Encoder:
         unfuse = self.device.type == "cpu" and not torch.cpu._is_amx_tile_supported()
         for layer in other._module.modules():
             if unfuse and is_timm(layer, "Attention"):
-                layer.fused_attn = False
+                layer.fused_attn = False  # type: ignore[assignment]
             if not isinstance(layer, nn.modules.batchnorm._BatchNorm):
                 for weight in layer.parameters(recurse=False):
                     if weight.is_floating_point():
