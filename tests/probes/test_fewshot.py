@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from ood.errors import OodError
 from ood.probes.episodes import draw_episodes
-from ood.probes.fewshot import CLASSIFIERS, logistic, ovr, predict, predict_episodes
+from ood.probes.fewshot import CLASSIFIERS, arithmetic, logistic, ovr, predict, predict_episodes
 from ood.probes.fewshot.sgd import batch_orders, initial_weights
 from tests.references.fewshot import predict_in_a_loop
 
@@ -217,9 +217,19 @@ def test_built_in_classifiers_load_nothing_heavy():
     script = """
 import sys, numpy as np
 from ood.probes.episodes import draw_episodes
-from ood.probes.fewshot import CLASSIFIERS, predict_episodes
+from ood.probes.fewshot import arithmetic, CLASSIFIERS, predict_episodes
 episodes = draw_episodes(np.arange(100), np.arange(100) % 5, None, episodes=2)
 predict_episodes(np.random.default_rng(0).normal(size=(100, 64)), episodes, list(CLASSIFIERS))
 print(sorted({"torch", "scipy", "sklearn"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("copies", [False, True])
+@pytest.mark.parametrize("vectors", [5, 20])
+def test_products_in_pieces_are_the_plain_ones(monkeypatch, copies, vectors):
+    monkeypatch.setattr(arithmetic, "_ALWAYS_COPIES", copies)
+    rows = np.random.default_rng(0).standard_normal((2, 150, 1400))
+    few = rows[:, :vectors] + 1
+    np.testing.assert_allclose(arithmetic.dots(rows, few), rows @ few.mT, atol=1e-9)
+    np.testing.assert_allclose(arithmetic.all_dots(rows), rows @ rows.mT, atol=1e-9)

@@ -1,12 +1,21 @@
 """Operations on (episodes, rows, dim) arrays that several classifiers share."""
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 _SMALL_PRODUCT = 1_000_000  # multiplications; OpenBLAS copies the operands of larger ones first
+_VERY_FEW = 8  # vectors, which are cheaper one by one than that copy
+# Its kernels for AVX2 copy the operands of small products too.
+_ALWAYS_COPIES = any(
+    "numpy" in library["filepath"] and library.get("architecture") in ("Haswell", "Zen")
+    for library in threadpool_info()
+)
 
 
 def dots(rows: np.ndarray, few: np.ndarray) -> np.ndarray:
     """rows @ few.mT. With only a few vectors it is several times faster in small pieces."""
+    if _ALWAYS_COPIES and few.shape[1] <= _VERY_FEW:
+        return (rows[:, None] @ few[..., None])[..., 0].mT
     parts = _parts(rows, few.shape[1])
     return np.concatenate([rows[:, part] @ few.mT for part in parts], axis=1)
 
@@ -24,7 +33,7 @@ def all_dots(rows: np.ndarray) -> np.ndarray:
     """rows @ rows.mT, in pieces like `dots` where the rows are few."""
     count, n, dim = rows.shape
     step = _SMALL_PRODUCT // (n * dim)
-    if step < 4:
+    if step < 4 or _ALWAYS_COPIES:
         return rows @ rows.mT
     gram = np.empty((count, n, n), rows.dtype)
     for start in range(0, n, step):

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ood.probes.fewshot.arithmetic import column_means
+from ood.probes.fewshot.arithmetic import column_means, dots
 from ood.probes.fewshot.batch import Batch, Classifier, already_solved
 
 
 def _nearest_mean(batch: Batch) -> tuple[np.ndarray]:
     support, query = batch.sides(batch.centred)
     means = column_means(support.reshape(len(support), batch.ways, batch.shots, -1))[:, :, 0]
-    return (_nearest(batch, query @ means.mT, np.vecdot(means, means)),)
+    return (_nearest(batch, dots(query, means), np.vecdot(means, means)),)
 
 
 def _nearest_row(batch: Batch) -> tuple[np.ndarray]:
