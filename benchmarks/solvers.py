@@ -1,6 +1,7 @@
 """Train/test probes and k-means beside scikit-learn: `python -m benchmarks.solvers [PART ...]`."""
 
 import argparse
+import warnings
 
 import numpy as np
 
@@ -140,6 +141,7 @@ if __name__ == "__main__":
     wanted = parser.parse_args().parts or list(PARTS)
     if set(wanted) - set(PARTS):
         parser.error(f"choose parts from {', '.join(PARTS)}")
+    warnings.filterwarnings("ignore", "Liblinear failed to converge")
     header()
     for name, part in PARTS.items():
         if name in wanted:

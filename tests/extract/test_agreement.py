@@ -135,6 +135,29 @@ def test_shortcuts_apply_and_change_nothing(name):
     assert str(quick) != str(model)
 
 
+@pytest.mark.skipif(not run.reduced_precision(torch.device("cpu")), reason="no bfloat16")
+@pytest.mark.parametrize(
+    ("name", "options", "layer"),
+    [
+        ("test_vit", {}, None),
+        ("test_vit", {"act_layer": "quick_gelu", "qkv_bias": False}, None),
+        ("test_vit", {}, "blocks.1.mlp.fc1"),
+        ("test_vit", {}, "blocks.1.mlp.act"),
+        ("test_convnext", {"ls_init_value": 1.0}, None),
+        ("swin_tiny_patch4_window7_224", {"depths": (1, 1, 1, 1)}, None),
+        ("mixer_s32_224", {}, None),
+    ],
+)
+def test_packed_layers_keep_the_features(tmp_path, name, options, layer):
+    torch.manual_seed(0)
+    model, data = timm.create_model(name, num_classes=0, **options), class_folders(tmp_path / "a")
+    exact, packed = (
+        ood.extract_features(model, data, layer=layer, precision=precision, device="cpu")
+        for precision in ("fp32", "bf16")
+    )
+    assert run.cosines(exact.features[:, 0], packed.features[:, 0]).min() >= 0.999
+
+
 def test_a_convolution_with_two_readers_is_not_folded():
     class Forked(torch.nn.Module):
         def __init__(self):

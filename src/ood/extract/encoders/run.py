@@ -14,7 +14,8 @@ from ood.extract.decode.pixels import Geometry
 from ood.extract.decode.prepare import Input
 from ood.extract.encoders.devices import BATCH_PIXELS, Lanes, compute
 from ood.extract.encoders.load import Model, input_shape
-from ood.extract.encoders.shortcuts import is_timm, streamlined
+from ood.extract.encoders.packing import pack
+from ood.extract.encoders.shortcuts import streamlined
 from ood.extract.encoders.sizing import Staged
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -61,15 +62,13 @@ class Encoder:
             return self
         other = copy.copy(self)
         other.precision, other._module = precision, copy.deepcopy(self._module)
-        # Without AMX, torch's fused attention takes twice as long in 16 bits as its three steps.
-        unfuse = self.device.type == "cpu" and not torch.cpu._is_amx_tile_supported()
         for layer in other._module.modules():
-            if unfuse and is_timm(layer, "Attention"):
-                layer.fused_attn = False  # type: ignore[assignment]
             if not isinstance(layer, nn.modules.batchnorm._BatchNorm):
                 for weight in layer.parameters(recurse=False):
                     if weight.is_floating_point():
                         weight.data = weight.data.to(DTYPES[precision])
+        if self.device.type == "cpu" and precision == reduced_precision(self.device):
+            pack(other._module)
         return other
 
     def __call__(self, batch: Sequence[Input]) -> np.ndarray:
