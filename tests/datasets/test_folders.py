@@ -93,3 +93,18 @@ def test_files_of_unknown_kinds_do_not_vanish(tmp_path, top, caplog):
     assert "Left out 2 files" in caplog.text and "a/2.heic" in caplog.text
     with pytest.raises(OodError, match=r"no sample: .*c\. They hold .*c/1.heic"):
         read(tmp_path, top + "c/1.heic")
+
+
+def test_a_file_called_png_is_no_picture(tmp_path, caplog):
+    read(tmp_path, "a/1.jpg")
+    (tmp_path / "a/png").touch()
+    (tmp_path / "a/mov").touch()
+    assert read(tmp_path) == {"all": {"a/1.jpg": "a"}}
+    assert "Left out 2 files" in caplog.text
+
+
+def test_a_class_folder_that_cannot_be_reached_is_not_dropped(tmp_path):
+    read(tmp_path, "a/1.jpg")
+    (tmp_path / "b").symlink_to("x" * 300)  # a name too long to look up
+    with pytest.raises(OSError, match="too long"):
+        read(tmp_path)

@@ -30,7 +30,8 @@ class LayoutError(OodError):
 
 
 def media_of(path: str) -> Media | None:
-    return _MEDIA.get(path.rpartition(".")[2].lower())
+    _, dot, suffix = path.rpartition(".")
+    return _MEDIA.get(suffix.lower()) if dot else None
 
 
 def stem(path: str) -> str:
@@ -155,7 +156,7 @@ def _walk(
                 else:
                     others.append(entry)
     for entry in others:
-        if os.path.isdir(entry):  # noqa: PTH112
+        if Path(entry).is_dir() if entry.is_symlink() else entry.is_dir():
             yield from _walk(entry.path, f"{prefix}{entry.name}/", above | {identity})
         elif entry.is_symlink():  # a broken link is reported when it is read
             names.append(entry.name)
