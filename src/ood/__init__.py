@@ -8,6 +8,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ood.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from ood.errors import OodError as OodError
     from ood.extract.api import check_data as check_data
@@ -29,8 +31,6 @@ if TYPE_CHECKING:
     from ood.store.sharing import push as push
     from ood.store.verifying import verify as verify
     from ood.study.run import run_study as run_study
-
-__version__ = "0.1.0"
 
 # Imports are most of a short command's time, so each name loads its module when first used.
 _HOMES = {

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import av
@@ -135,27 +136,46 @@ def test_shortcuts_apply_and_change_nothing(name):
     assert str(quick) != str(model)
 
 
-@pytest.mark.skipif(not run.reduced_precision(torch.device("cpu")), reason="no bfloat16")
+def check_packing(monkeypatch, model, folder, **options):
+    """Against the same extraction without it."""
+    extract = partial(ood.extract_features, model, folder, device="cpu", **options)
+    with monkeypatch.context() as patch:
+        patch.setattr(run, "pack", lambda *args: None)
+        expected = extract(precision="fp32", workspace=folder.parent / "plain").features[:, 0]
+    for precision in {"fp32", run.reduced_precision(torch.device("cpu")) or "fp32"}:
+        agreement = run.cosines(extract(precision=precision).features[:, 0], expected)
+        assert agreement.min() >= (0.999999 if precision == "fp32" else 0.999)
+
+
 @pytest.mark.parametrize(
-    ("name", "options", "layer"),
+    ("name", "layer"),
     [
-        ("test_vit", {}, None),
-        ("test_vit", {"act_layer": "quick_gelu", "qkv_bias": False}, None),
-        ("test_vit", {}, "blocks.1.mlp.fc1"),
-        ("test_vit", {}, "blocks.1.mlp.act"),
-        ("test_convnext", {"ls_init_value": 1.0}, None),
-        ("swin_tiny_patch4_window7_224", {"depths": (1, 1, 1, 1)}, None),
-        ("mixer_s32_224", {}, None),
+        ("test_vit", None),
+        ("test_vit3", None),
+        ("test_vit", "blocks.1.mlp.fc1"),
+        ("test_vit", "blocks.1.mlp.act"),
+        ("test_convnext", "stages.1.blocks.0.mlp"),
+        ("mixer_s32_224", None),
     ],
 )
-def test_packed_layers_keep_the_features(tmp_path, name, options, layer):
+def test_packed_layers_keep_the_features(tmp_path, monkeypatch, name, layer):
     torch.manual_seed(0)
-    model, data = timm.create_model(name, num_classes=0, **options), class_folders(tmp_path / "a")
-    exact, packed = (
-        ood.extract_features(model, data, layer=layer, precision=precision, device="cpu")
-        for precision in ("fp32", "bf16")
-    )
-    assert run.cosines(exact.features[:, 0], packed.features[:, 0]).min() >= 0.999
+    torch.save(timm.create_model(name, num_classes=0).state_dict(), file := tmp_path / "a.pt")
+    data = class_folders(tmp_path / "pets")
+    check_packing(monkeypatch, name, data, layer=layer, checkpoint=file)
+
+
+def test_a_users_model_may_reach_inside_timms_layers(tmp_path, monkeypatch):
+    class BeforeTheActivation(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.mlp, self.ood_input = timm.layers.Mlp(48, 32), {"size": 4}
+
+        def forward(self, x):
+            return self.mlp.fc1(x.flatten(1).to(self.mlp.fc1.weight.dtype))
+
+    torch.manual_seed(0)
+    check_packing(monkeypatch, BeforeTheActivation(), class_folders(tmp_path / "pets"))
 
 
 def test_a_convolution_with_two_readers_is_not_folded():

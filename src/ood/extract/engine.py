@@ -75,13 +75,7 @@ class Engine(ExitStack):
     ) -> "Encoder":
         key = (spec, precision)
         if key not in self._encoders:
-            from ood.extract.encoders.run import Encoder
-
-            device, model = self.lanes.device, self._model(spec)
-            if model.description != description:
-                raise ModelChanged
-            exact = Encoder(model, device, self.running.batch_size)
-            self._encoders[key] = exact.at(precision or "fp32")
+            self._encoders[key] = self._plain(spec, description).at(precision or "fp32")
         return self._encoders[key]
 
     def ready(self, spec: ModelSpec, description: Description, precision: str) -> None:
@@ -97,14 +91,12 @@ class Engine(ExitStack):
         """The precision that the `trial` samples allow, and the one that this hardware favours."""
         from ood.extract.encoders.run import calibrate, reduced_precision
 
-        exact = self.encoder(spec, description, "fp32")
-        if (favoured := reduced_precision(exact.device)) is None:
+        if (favoured := reduced_precision(self.device)) is None:
             return "fp32", None
         feed = Feed.of(recipe)
         answers = self.decoders.prepare([(str(path), [(sample, feed)]) for path, sample in trial])
         inputs = [one.each()[len(one.pixels) // 2] for [one] in answers if isinstance(one, Inputs)]
-        chosen = calibrate(exact, self.lanes, inputs)
-        del self._encoders[spec, "fp32"]
+        chosen = calibrate(self._plain(spec, description), self.lanes, inputs)
         self._encoders[spec, chosen.precision] = chosen
         return chosen.precision, favoured
 
@@ -134,6 +126,14 @@ class Engine(ExitStack):
         if "transformers" in sys.modules:
             versions["transformers"] = version("transformers")
         return {"device": device, "python": platform.python_version(), **versions}
+
+    def _plain(self, spec: ModelSpec, description: Description) -> "Encoder":
+        from ood.extract.encoders.run import Encoder
+
+        device, model = self.lanes.device, self._model(spec)
+        if model.description != description:
+            raise ModelChanged
+        return Encoder(model, device, self.running.batch_size)
 
     def _model(self, spec: ModelSpec) -> "Model":
         if spec not in self._models:

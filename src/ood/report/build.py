@@ -9,7 +9,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ood import __version__
 from ood.digests import file_checksum, fingerprint
 from ood.errors import OodError, some
 from ood.progress import progress
@@ -31,6 +30,7 @@ from ood.report.sections import (
 from ood.results.record import Record
 from ood.results.result import with_ind
 from ood.store.find import names_match
+from ood.version import __version__
 from ood.workspace import OneOrMany, PathLike, Workspace, many
 
 PAGE = "report.html"

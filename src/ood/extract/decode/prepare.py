@@ -20,11 +20,11 @@ from ood.extract.decode.temporal import reorder
 from ood.extract.decode.views import STILL, Timeline, Views
 from ood.perturbations import TEMPORAL
 
-Render = Callable[[Image.Image], np.ndarray]
+Render = Callable[[Image.Image], "np.ndarray | Input"]
 Fault = tuple[str, int] | None  # a spatial perturbation, and the sample's seed for it
 Shot = tuple[int, Fault, Render]  # a source frame, and how it becomes an input; each is made once
 
-_MOST_WHOLE_BYTES = 64 << 20  # of one file's pictures that go to the device unsized
+_MOST_WHOLE_BYTES = 64 << 20  # of one sample's pictures that go to the device unsized
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,20 @@ class Inputs(NamedTuple):
 
 
 Request = tuple[Sample, Feed]
+
+
+@dataclass(frozen=True)
+class _WholeIfSmall:
+    """Leaves to the device the pictures that suit it, of a sample that has `count` of them."""
+
+    geometry: Geometry
+    count: int
+
+    def __call__(self, picture: Image.Image) -> Input:
+        few = 3 * picture.height * picture.width * self.count <= _MOST_WHOLE_BYTES
+        if few and self.geometry.suits_a_device(picture.height, picture.width):
+            return Input(as_array(picture), whole=True)
+        return Input(self.geometry(picture))
 
 
 def prepare(path: Path, requests: Sequence[Request]) -> list[Inputs | str]:
@@ -123,8 +137,6 @@ class _Sheet:
             for clip in clips:
                 for frame, fault, render in clip:
                     self.wanted[frame][fault].add(render)
-        self._may_stay_whole = all(feed.whole for _, feed in requests)
-        self._shots = sum(feed.views.clips * feed.views.frames for _, feed in requests)
 
     def expose(self, frame: int, picture: Image.Image) -> None:
         for fault, renders in self.wanted[frame].items():
@@ -134,16 +146,8 @@ class _Sheet:
 
                 seen = corrupt(*fault, frame, picture)
             for render in renders:
-                self._made[frame, fault, render] = self._render(render, seen)
-
-    def _render(self, render: Render, picture: Image.Image) -> Input:
-        whole = (
-            self._may_stay_whole
-            and 3 * picture.height * picture.width * self._shots <= _MOST_WHOLE_BYTES
-            and isinstance(render, Geometry)
-            and render.suits_a_device(picture.height, picture.width)
-        )
-        return Input(as_array(picture) if whole else render(picture), whole)
+                made = render(seen)
+                self._made[frame, fault, render] = made if isinstance(made, Input) else Input(made)
 
     def develop(self) -> list[Inputs | str]:
         return [plan if isinstance(plan, str) else self._inputs(*plan) for plan in self._plans]
@@ -167,6 +171,8 @@ class _Sheet:
 def _clips(timeline: Timeline, sample: Sample, feed: Feed) -> list[tuple[Shot, ...]]:
     views = feed.views
     renders: list[Render] = [feed.geometry] * views.clips
+    if feed.whole and sample.start is None and sample.end is None:  # segments come in hundreds
+        renders = [_WholeIfSmall(feed.geometry, views.clips * views.frames)] * views.clips
     draws = None
     if views.augment:
         seeds = [number(feed.seed, sample.id, view) for view in range(views.clips)]

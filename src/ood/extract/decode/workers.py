@@ -81,17 +81,22 @@ class Decoders:
 
     def prepare(self, files: Sequence[File]) -> list[Answer]:
         """Several files cost one exchange with a process. If that fails, each goes alone."""
-        if len(files) > 1 and not isinstance(together := self._ask(files, self._timeout), _Worker):
-            return together
+        if len(files) > 1:
+            together = self._ask(files, self._seconds(files))
+            if not isinstance(together, _Worker):
+                return together
         return [self._alone(*file) for file in files]
 
+    def _seconds(self, files: Sequence[File]) -> float:
+        size = 0
+        for path, _ in files:
+            with suppress(OSError):
+                size += os.stat(path).st_size  # noqa: PTH116
+        further = sum(len(requests) - 1 for _, requests in files)
+        return self._timeout + _SECONDS_PER_MB * (size >> 20) + _SECONDS_PER_REQUEST * further
+
     def _alone(self, path: str, requests: Sequence[Request]) -> Answer:
-        size = Path(path).stat().st_size if Path(path).exists() else 0
-        seconds = (
-            self._timeout
-            + _SECONDS_PER_MB * (size >> 20)
-            + _SECONDS_PER_REQUEST * (len(requests) - 1)
-        )
+        seconds = self._seconds([(path, requests)])
         for _ in range(2):  # the first death may not be this file's fault
             outcome = self._ask([(path, requests)], seconds)
             if not isinstance(outcome, _Worker):

@@ -1,10 +1,11 @@
-"""Faster bfloat16 transformer blocks on a processor, through oneDNN as torch's compiler uses it."""
+"""Faster transformer blocks on an x86 processor, through oneDNN as torch's compiler uses it."""
 
 from typing import Any
 
 import torch
 from torch import nn
 
+from ood.extract.encoders.guard import Guarded
 from ood.extract.encoders.shortcuts import is_timm
 
 
@@ -17,20 +18,25 @@ class _PackedLinear(nn.Module):
         self.then: tuple[Any, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return torch.ops.mkldnn._linear_pointwise(x.bfloat16(), self.packed, self.bias, *self.then)
+        return torch.ops.mkldnn._linear_pointwise(
+            x.to(self.packed.dtype), self.packed, self.bias, *self.then
+        )
 
 
-def pack(module: nn.Module) -> None:
-    """Rewrite timm's attention and MLP layers in place, but for those that a hook watches."""
+def pack(module: nn.Module, reduced: bool) -> None:
+    """Rewrite timm's attention and MLP layers in place, where nothing else looks inside them."""
+    if not (torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()):
+        return
+    users_code = isinstance(module, Guarded)
     layer: Any
     for layer in list(module.modules()):
-        attention = _is_shared(layer, "Attention")
-        if not (attention or _is_shared(layer, "Mlp")):
+        if _is_shared(layer, "Attention"):
+            if reduced and not torch.cpu._is_amx_tile_supported():
+                layer.fused_attn = False  # which there takes twice as long as its three steps
+        elif not _is_shared(layer, "Mlp"):
             continue
-        if any(part._forward_hooks or part._forward_pre_hooks for part in layer.children()):
+        if users_code or any(part._forward_hooks for part in layer.children()):
             continue
-        if attention:  # without AMX, torch's fused attention takes twice as long as its three steps
-            layer.fused_attn = layer.fused_attn and torch.cpu._is_amx_tile_supported()
         for name, part in list(layer.named_children()):
             if type(part) is nn.Linear:
                 gelu = name == "fc1" and _is_exact_gelu(layer.act)

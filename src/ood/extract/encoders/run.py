@@ -57,18 +57,17 @@ class Encoder:
         self._scale, self._shift = 1 / (255 * std), -mean / std
 
     def at(self, precision: str) -> "Encoder":
-        """This float32 encoder in another precision."""
-        if precision == self.precision:
-            return self
+        """A copy of this plain float32 encoder, in a precision and tuned to its device."""
         other = copy.copy(self)
         other.precision, other._module = precision, copy.deepcopy(self._module)
-        for layer in other._module.modules():
+        reduced = precision != "fp32"
+        for layer in other._module.modules() if reduced else ():
             if not isinstance(layer, nn.modules.batchnorm._BatchNorm):
                 for weight in layer.parameters(recurse=False):
                     if weight.is_floating_point():
                         weight.data = weight.data.to(DTYPES[precision])
-        if self.device.type == "cpu" and precision == reduced_precision(self.device):
-            pack(other._module)
+        if self.device.type == "cpu" and precision in ("fp32", reduced_precision(self.device)):
+            pack(other._module, reduced)
         return other
 
     def __call__(self, batch: Sequence[Input]) -> np.ndarray:
@@ -104,12 +103,12 @@ class Encoder:
             return self._module(x).float().contiguous()
 
 
-def calibrate(exact: Encoder, lanes: Lanes, inputs: Sequence[Input]) -> Encoder:
-    """The reduced-precision encoder if it agrees with `exact` on `inputs`, and else `exact`."""
-    precision = reduced_precision(exact.device)
+def calibrate(plain: Encoder, lanes: Lanes, inputs: Sequence[Input]) -> Encoder:
+    """The reduced-precision encoder if it agrees with float32 on `inputs`, and else float32's."""
+    exact, precision = plain.at("fp32"), reduced_precision(plain.device)
     if precision is None or not inputs:
         return exact
-    reduced = exact.at(precision)
+    reduced = plain.at(precision)
     halves = [half for half in (inputs[::2], inputs[1::2]) if half]
     futures = [[lanes.submit(one, half) for half in halves] for one in (exact, reduced)]
     expected = np.concatenate([future.result() for future in futures[0]])

@@ -9,10 +9,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ood import __version__
 from ood.digests import file_checksum, fingerprint
 from ood.errors import OodError, unknown
 from ood.presets import BUILT_IN, TRANSFORMS, factory_of, hub_folder, resolve
+from ood.version import __version__
 from ood.workspace import Workspace, replacing
 
 POOLS = ("cls", "mean", "both")
