@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -104,17 +105,15 @@ class Encoder:
 
 
 def calibrate(plain: Encoder, lanes: Lanes, inputs: Sequence[Input]) -> Encoder:
-    """The reduced-precision encoder if it agrees with float32 on `inputs`, and else float32's."""
-    exact, precision = plain.at("fp32"), reduced_precision(plain.device)
-    if precision is None or not inputs:
-        return exact
-    reduced = plain.at(precision)
-    halves = [half for half in (inputs[::2], inputs[1::2]) if half]
-    futures = [[lanes.submit(one, half) for half in halves] for one in (exact, reduced)]
-    expected = np.concatenate([future.result() for future in futures[0]])
-    try:
-        agreement = cosines(expected, np.concatenate([future.result() for future in futures[1]]))
-    except OodError:  # an operation that has no 16-bit form
-        return exact
-    close = np.median(agreement) >= MEDIAN_COSINE and agreement.min() >= LOWEST_COSINE
-    return reduced if close else exact
+    """The reduced-precision encoder if it agrees with `plain` on `inputs`, and else float32's."""
+    if (precision := reduced_precision(plain.device)) and inputs:
+        reduced = plain.at(precision)
+        halves = [half for half in (inputs[::2], inputs[1::2]) if half]
+        futures = [[lanes.submit(one, half) for half in halves] for one in (plain, reduced)]
+        expected = np.concatenate([future.result() for future in futures[0]])
+        with suppress(OodError):  # an operation that has no 16-bit form
+            found = np.concatenate([future.result() for future in futures[1]])
+            agreement = cosines(expected, found)
+            if np.median(agreement) >= MEDIAN_COSINE and agreement.min() >= LOWEST_COSINE:
+                return reduced
+    return plain.at("fp32")
