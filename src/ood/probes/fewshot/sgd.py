@@ -52,7 +52,8 @@ def _dynamics(steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The modes' eigenvalues, what a unit gradient adds to each, and `a` before each step."""
     kept = 1 - DAMPENING
     velocity = np.array([kept * DECAY, MOMENTUM])
-    values, vectors = np.linalg.eig(np.array([[1, 0] - RATE * velocity, velocity]))
+    step = np.array([[1, 0] - RATE * velocity, velocity])
+    values, vectors = map(np.real, np.linalg.eig(step))  # real, though typed complex
 
     def in_modes(weight: float, velocity: float) -> np.ndarray:
         return vectors[0] * np.linalg.solve(vectors, [weight, velocity])
