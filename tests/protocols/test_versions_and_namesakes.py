@@ -7,7 +7,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import ood
-from tests.support import IMAGE, blobs, class_folders, cli, imported, write_image, write_video
+from tests.support import IMAGE, blobs, class_folders, cli, imported, write_image
 
 EPISODES = ("--ways", 3, "--shots", 1, "--queries", 2, "--episodes", 5)
 
@@ -77,23 +77,37 @@ def test_a_grown_dataset_is_compared_on_the_samples_that_all_stores_have(tmp_pat
     assert "12 samples that they share" in run.err
 
 
-@pytest.mark.parametrize(
-    ("train", "test", "words"),
-    [
-        ("a.mp4,x,p1,,", "c.mp4,x,p1,,", "1 groups are in both"),
-        ("a.mp4,x,,0,1", "a.mp4,x,,0.1,1", "1 videos are in both"),
-        ("a.mp4,x,,,", "a.mp4,x,,1,2", "1 videos are in both"),
-    ],
-)
-def test_train_csv_beside_test_csv_is_one_dataset(tmp_path, train, test, words):
-    for seed, name in enumerate("abcd"):
-        write_video(tmp_path / f"{name}.mp4", seed)
-    (tmp_path / "train.csv").write_text(f"path,label,group,start,end\n{train}\nb.mp4,y,,,\n")
-    (tmp_path / "test.csv").write_text(f"path,label,group,start,end\n{test}\nd.mp4,y,,,\n")
-    extract(tmp_path / "train.csv", tmp_path / "test.csv")
-    run = cli("probe", "--train", "train", "--test", "test", "--classifier", "proto")
-    assert run.status == 1
-    assert words in run.err
+def test_a_store_that_its_edited_manifest_contradicts_is_refused(tmp_path):
+    files = sorted(class_folders(tmp_path / "files").glob("*/*.png"))
+    manifest = tmp_path / "lists/pets.csv"
+    manifest.parent.mkdir()
+
+    def write(change=str):
+        lines = [f"{file},{file.parent.name},g{n}" for n, file in enumerate(files)]
+        manifest.write_text(change("\n".join(["path,label,group", *lines])))
+
+    write()
+    [store] = extract(manifest, root=tmp_path / "files")
+    write(lambda text: f"{text}\nnew.png,class0,g99\n\n")
+    assert cli("probe", *EPISODES).status == 0
+    for old, new in [("class0,g0", "class1,g0"), ("g3", "g2"), ("class0/001", "class0/gone")]:
+        write(lambda text: text.replace(old, new))  # noqa: B023
+        assert "1 of its samples are not there" in cli("probe", *EPISODES).err
+        assert cli("probe", "--store", store.id, *EPISODES).status == 0
+    write(lambda text: text.replace("class0,g0", "class1,g0"))
+    extract(manifest, root=tmp_path / "files")
+    assert cli("probe", *EPISODES).status == 0
+
+
+def test_a_pulled_store_stands_for_a_path_only_if_it_holds_that_data(tmp_path):
+    theirs = class_folders(tmp_path / "theirs/pets")
+    extract(theirs, workspace=tmp_path / "team")
+    ood.pull(tmp_path / "team")
+    ours = shutil.copytree(theirs, tmp_path / "ours/pets")
+    assert cli("probe", "--dataset", ours, *EPISODES).status == 0
+    (ours / "class0/000.png").rename(ours / "class1/moved.png")
+    assert "does not match" in cli("probe", "--dataset", ours, *EPISODES).err
+    assert cli("probe", "--dataset", "pets", *EPISODES).status == 0
 
 
 def test_copies_that_can_straddle_an_episode_are_counted(tmp_path):
@@ -130,3 +144,6 @@ def test_predictions_that_meet_no_result_are_named(tmp_path):
     (tmp_path / "p.csv").write_text("id,prediction\n999,class0\n")
     ood.import_predictions(tmp_path / "p.csv", model="tuned", dataset="d")
     assert "tuned are for d:all" in cli("compare").err
+    ood.import_predictions(tmp_path / "p.csv", model="part", dataset="d", split="test")
+    table = " ".join(cli("compare", "--statistic", "differences").out.split())
+    assert "a and part are compared on the 1 of 180 samples" in table and "Best" not in table

@@ -31,6 +31,8 @@ def test_a_store_gives_back_its_readable_samples(workspace):
     assert store.skipped == {"é/001": "torn", "é/009": "torn"}
     mask = np.arange(8) % 3 == 0
     assert_array_equal(store.read(mask, average=True), features[kept][mask].mean(axis=1))
+    with pytest.raises(ood.OodError, match="takes a mask"):
+        store.read(np.arange(8))
 
 
 def test_plain_zarr_and_xarray_read_it(workspace):

@@ -68,7 +68,8 @@ def pull(
 def _transfer_table(rows: list[dict[str, Any]]) -> list["Table"]:
     from ood.report.tables import Table
 
-    texts = ["store", "model", "dataset", "split", "action"]
+    varied = ["variant"] * any(row.get("variant") for row in rows)
+    texts = ["store", "model", *varied, "dataset", "split", "action"]
     body = [
         [*(row[key] for key in texts), f"{row['bytes'] / 1e6:,.1f}"]
         for row in rows
@@ -105,7 +106,8 @@ def verify(
             from ood.store.arrays import REPAIR
 
             lines.append(REPAIR)
-        raise DamagedError("\n".join([f"{len(broken):,} of {len(rows):,} are not sound.", *lines]))
+        count = f"{len(broken):,} of {len(rows):,} stores and results are not sound."
+        raise DamagedError("\n".join([count, *lines]))
     kinds = Counter(row["kind"] for row in rows)
     log.info("Sound: %s.", ", ".join(f"{n:,} {kind}{'s' * (n > 1)}" for kind, n in kinds.items()))
 

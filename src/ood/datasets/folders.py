@@ -13,7 +13,7 @@ from ood.errors import OodError, some
 
 log = logging.getLogger("ood")
 
-_SPLIT = re.compile(
+SPLIT_WORD = re.compile(
     r"(?<![a-z])(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval)(set)?(?![a-z])", re.IGNORECASE
 )
 _RECORDING = re.compile(r"v_(\w+_g\d\d)_c\d\d|([\w-]{11})_\d{6}_\d{6}", re.ASCII)
@@ -30,7 +30,7 @@ def recording(path: str) -> str:
 @lru_cache(maxsize=4096)
 def split_of(folders: str) -> str:
     """`train`, `val` or `test`, by the innermost folder that is named like one; else nothing."""
-    words = [match[1].lower() for match in _SPLIT.finditer(folders)]
+    words = [match[1].lower() for match in SPLIT_WORD.finditer(folders)]
     named = [
         split for word in words for split in ("train", "val", "test") if word.startswith(split)
     ]
@@ -77,7 +77,7 @@ def _report_ignored(tree: Tree, top: str, depth: int, chosen: Folders, others: F
         if (
             folder.startswith(top)
             and len(steps) > depth
-            and (depth == 1 or _SPLIT.search(steps[0]))
+            and (depth == 1 or SPLIT_WORD.search(steps[0]))
         ):
             inside["/".join(steps[:depth])].append(folder)
     if empty := [name for name, folders in inside.items() if chosen.keys().isdisjoint(folders)]:
@@ -126,7 +126,7 @@ def _wrappers(paths: list[str]) -> str:
         below = [path[len(top) :].split("/", 2) for path in paths if "/" in path[len(top) :]]
         folders = {names[0] for names in below}
         classes = {names[1] for names in below if len(names) > 2}
-        if len(folders) != 1 or not classes or _SPLIT.search(folder := folders.pop()):
+        if len(folders) != 1 or not classes or SPLIT_WORD.search(folder := folders.pop()):
             return top
         top += folder + "/"
         paths = [path for path in paths if path.startswith(top)]
@@ -137,7 +137,7 @@ def _has_splits(tree: Tree, parts: list[list[str]]) -> bool:
     for names in parts:
         if len(names) > 1:
             below[names[0]].update(names[1:2] if len(names) > 2 else ())
-    like_splits = {name for name in below if _SPLIT.search(name)}
+    like_splits = {name for name in below if SPLIT_WORD.search(name)}
     if like_splits == set(below):
         if like_splits and not any(below.values()):
             raise OodError(f"The split folders of {tree.root} hold no class folders.")

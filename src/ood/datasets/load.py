@@ -31,6 +31,10 @@ def is_manifest(dataset: PathLike) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.is_dir()
 
 
+def change_time(manifest: Path) -> int:
+    return manifest.stat().st_ctime_ns if manifest.exists() else 0
+
+
 def dataset_name(dataset: PathLike) -> str:
     """The name in the workspace: the catalogue's name, the folder's, or the manifest's stem."""
     if entry := _entry(dataset):
@@ -58,9 +62,9 @@ def open_dataset(dataset: PathLike, root: Roots = None, media: str | None = None
     else:
         path, base = _find_path(dataset, root), None
     if is_manifest(path):
-        base = (base or path.parent).resolve()
+        base, edited = (base or path.parent).resolve(), change_time(path)
         found, kind, columns = read_manifest(path, base, media)
-        blank = Samples(name, "", name, base, kind, [], [], 0, columns, manifest=path)
+        blank = Samples(name, "", name, base, kind, [], [], 0, columns, None, path, edited)
     else:
         found, kind = read_folders(Tree(path), media)
         blank = Samples(name, "", name, path, kind, [], [], 0)

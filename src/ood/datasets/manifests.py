@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ood.datasets.folders import recording
 from ood.datasets.locations import Location, Locator
-from ood.datasets.samples import Label, Media, Sample, Splits, segment_id
+from ood.datasets.samples import Label, Media, Sample, Splits, plain_group, segment_id
 from ood.datasets.tables import PARQUET, Row, column_key, read_table
 from ood.datasets.tree import as_text, is_litter, media_of
 from ood.errors import OodError, some
@@ -25,7 +25,7 @@ COLUMNS = {  # the names that each column may have, best first
     "path": "path file_path image_path img_path video_path file filename image video",
     "label": "label labels class_name class classes category",
     "split": "split subset set partition",
-    "group": "group group_id groups",
+    "group": "group group_id groups patient_id patient subject_id participant_id participant",
     "start": "start start_time time_start start_sec start_seconds start_s begin",
     "end": "end end_time time_end end_sec end_seconds end_s stop stop_time",
     "id": "id sample_id",
@@ -173,6 +173,14 @@ def _label_names(text: str) -> tuple[str, ...]:
 
 def _groups(lines: list[_Line]) -> list[str]:
     """Each line's own group; else one that its file has elsewhere; else its file, if it is cut."""
+    names = sorted({line.group for line in lines})
+    spelt = {plain_group(name): name for name in reversed(names)}
+    if others := [name for name in names if name != spelt[plain_group(name)]]:
+        log.warning(
+            "%d groups are taken for others that are spelt nearly alike, as %r is for %r.",
+            *(len(others), others[0], spelt[plain_group(others[0])]),
+        )
+        lines = [line._replace(group=spelt[plain_group(line.group)]) for line in lines]
     by_file = defaultdict(list)
     for line in lines:
         by_file[line.file.name].append(line)

@@ -1,12 +1,18 @@
 """One table for every dataset."""
 
+import re
 from dataclasses import dataclass, field, replace
+from math import inf
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
+
+from ood.digests import number
 
 Label = str | tuple[str, ...]
 Subset = dict[str, list[str]]  # by label column, the names that are kept
 Media = Literal["image", "video"]
+WHOLE = (0.0, inf)  # the segment of a sample that is a whole file
+_INTEGER = re.compile(r"0*(\d+)(\.0+)?")
 
 
 class Sample(NamedTuple):
@@ -18,12 +24,29 @@ class Sample(NamedTuple):
     end: float | None = None
     position: int | None = None  # which picture, in a file that holds many
 
+    @property
+    def segment(self) -> tuple[float, float]:
+        if self.start is None and self.end is None:
+            return WHOLE
+        return float(self.start or 0), inf if self.end is None else float(self.end)
+
 
 Splits = dict[str, list[Sample]]
 
 
 def names(label: Label) -> tuple[str, ...]:
     return (label,) if isinstance(label, str) else label
+
+
+def segment_digest(start: float, end: float) -> int:
+    """XOR with this turns a file's digest into its segment's, and back."""
+    return 0 if (start, end) == WHOLE else number(start, end)
+
+
+def plain_group(name: str) -> str:
+    """Equal for the spellings of one group: `P1` and `p1`; `07`, `7` and `7.0`."""
+    name = name.casefold().strip()
+    return match[1] if name[:1].isdigit() and (match := _INTEGER.fullmatch(name)) else name
 
 
 def segment_id(name: str, start: float, end: float | None) -> str:
@@ -50,6 +73,7 @@ class Samples:
     columns: tuple[str, ...] = ("label",)
     subset: Subset | None = None  # set where some of the split was left out
     manifest: Path | None = None  # the user's own list, where the samples come from one
+    edited: int = 0  # the manifest's change time when it was read, in nanoseconds
     splits: tuple[str, ...] = ()  # all that a user's own dataset has
     listed: bool = True  # false where only the files were seen, so `absent` cannot be known
     published: dict[str | None, int] = field(default_factory=dict)  # by class; None is the total

@@ -136,9 +136,7 @@ def _draft(crew: Crew, plan: Plan) -> Draft | None:
         trial = [(root / str(rows[place].path), rows[place]) for place in places]
         precision, favoured = crew.choose_precision(plan.spec, plan.description, plan.recipe, trial)
         if favoured not in (None, precision):
-            log.info(
-                "%s: %s changes the features too much; using fp32.", plan.subject.title, favoured
-            )
+            log.info("%s: %s changes the features too much; using fp32.", plan.title, favoured)
     if not plan.same_recipe(precision):  # every row needs the model, so fail before making a draft
         crew.ready(plan.spec, plan.description, precision)
     return plan.begin(precision, crew.made_with())

@@ -33,7 +33,8 @@ def claim_of(samples: Samples) -> Claim:
     table = xxhash.xxh3_128(repr((samples.columns, samples.expected)).encode())
     for row in samples.rows:
         table.update(repr((row.id, row.labels, row.group)).encode())
-    return Claim(str(samples.origin), checksum(table.digest(), stamps), stamps)
+    listing = checksum(table.digest(), stamps)
+    return Claim(str(samples.origin), listing, stamps, str(samples.root), samples.edited)
 
 
 def _stamp(root: Path, row: Sample) -> int:
@@ -113,11 +114,13 @@ class Plan:
     def begin(self, precision: str, made_with: dict[str, Any]) -> Draft | None:
         """A new draft, unless another process has begun or even finished this job meanwhile."""
         rows = self.samples.rows
+        cut = any(row.start or row.end is not None for row in rows)
         table = Table(
             [row.id for row in rows],
             {name: [row.labels[i] for row in rows] for i, name in enumerate(self.samples.columns)},
             [row.group for row in rows],
             self.samples.expected - len(rows),
+            [row.segment for row in rows] if cut else (),
         )
         with self.workspace.lock():
             if (draft := self.draft()) or self.finished():

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ood.datasets.samples import Sample
+from ood.datasets.samples import Sample, segment_digest
 from ood.digests import file_checksum, number
 from ood.extract.decode.prepare import Feed, Inputs
 from ood.extract.encoders.spec import Description, ModelSpec
@@ -129,7 +129,9 @@ class Reader:
         sample, stamp = self.order.rows[place], int(self.order.stamps[place])
         try:
             digest = next(filter(None, (target.donors.digest(stamp) for target in targets)), 0)
-            digest = digest or number(self._checksum(self._path(place)), *sample[4:])
+            if not digest:
+                whole = number(self._checksum(self._path(place)), sample.position)
+                digest = whole ^ segment_digest(*sample.segment)
         except OSError as error:
             return Row(place, 0, dict.fromkeys(targets, error.strerror or "unreadable"))
         found = ((target, target.donors.row(digest, sample.id)) for target in targets)

@@ -73,7 +73,7 @@ class TextEncoder:
         texts = [" ".join(words(name)) for name in names]
         if "" in texts:
             raise OodError(f"The class name {names[texts.index('')]!r} has no words; rename it.")
-        key = fingerprint([self.identity, list(names), texts])
+        key = f"class-names-{fingerprint([self.identity, list(names), texts])}"
         for store in Shelf(self._cache).matching(dataset=key):
             if not store.damage():
                 return store.read(average=True)

@@ -10,10 +10,11 @@ from ood.datasets.catalog.benchmarks import Benchmark, load_benchmarks
 from ood.errors import OodError
 from ood.protocols.classifiers import Classifier
 from ood.protocols.data import Arrays, Data, Unsuited
+from ood.protocols.outdated import refuse_outdated
 from ood.protocols.pairing import Side, benchmark_side, named_side, pair
 from ood.protocols.request import Request
 from ood.protocols.reuse import Ledger, Plan
-from ood.protocols.rivals import numbered, refuse_old_labels, side_by_side
+from ood.protocols.rivals import numbered, side_by_side
 from ood.protocols.unseen import divided
 from ood.results.record import Record
 from ood.results.result import Result
@@ -129,13 +130,15 @@ def probe(
             _side(shelf, *one, models, stores) for one in zip([train, *tests], names, strict=True)
         ]
         pairs = [[Data.of(s, label) for s in (a, *b)] for a, b in pair(sides[0], sides[1:])]
-        refuse_old_labels([one.store for sets in pairs for one in sets], shelf)
+        paths = [one for one in (train, *tests) if isinstance(one, str | os.PathLike)]
+        named = stores + [store for side in sides if side.outright for store in side.stores]
+        refuse_outdated([one.store for sets in pairs for one in sets], shelf, paths, named)
         batches = _trained(ledger, request, pairs)
     elif request.task and not (request.unknown and (stores or dataset)):
         raise OodError(f"--{request.task} needs --train and --test, or --dataset and --unknown.")
     else:
         sets = [Data.of(store, label) for store in stores or shelf.select(model, dataset, split)]
-        refuse_old_labels([one.store for one in sets], shelf)
+        refuse_outdated([one.store for one in sets], shelf, many(dataset), stores)
         if request.task:
             halves = (divided(one, request.held_out, seed) for one in side_by_side(sets))
             batches = (ledger.answer(request, first, [second]) for first, second in halves)
@@ -169,13 +172,16 @@ def _stores(shelf: Shelf, data: Any, labels: Any, ids: Any, groups: Any) -> list
     if not all(map(_is_store, named)):
         return [Arrays(data, labels, ids, groups)]
     if any(column is not None for column in (labels, ids, groups)):
-        raise OodError("labels, ids and groups go with an array of features; a store has its own.")
+        raise OodError(
+            "labels, ids and groups go with an array of features. A store has its own, and train "
+            "and test take (features, labels, groups)."
+        )
     return [one if isinstance(one, Store) else shelf.named(one) for one in named]
 
 
 def _side(shelf: Shelf, given: Any, split: str, models: list[str], stores: list[Store]) -> Side:
     if isinstance(given, Store):
-        return Side(given.dataset, [given])
+        return Side(given.dataset, [given], outright=True)
     if _is_store(given):
         return named_side(shelf, str(given), models, stores)
     if not isinstance(given, tuple | list) or len(given) not in (2, 3):
@@ -221,7 +227,8 @@ def _benchmark(
 ) -> Iterator[list[Record]]:
     request, chosen = request.within(benchmark), benchmark.selections
     sides = [benchmark_side(shelf, benchmark, one, models, stores) for one in chosen]
-    refuse_old_labels([store for side in sides for store in side.stores], shelf)
+    used = [store for side in sides for store in side.stores]
+    refuse_outdated(used, shelf, [one.dataset for one in chosen], stores)
     if chosen[0].role == "train":
         pairs = [
             [Data.of(store, chosen=one) for store, one in zip((a, *b), chosen, strict=True)]

@@ -139,6 +139,10 @@ class Data:
     def digests(self) -> np.ndarray:
         return self.store.digests[self.keep]
 
+    @cached_property
+    def segments(self) -> np.ndarray:
+        return self.store.segments[self.keep]
+
     @property
     def multi_label(self) -> bool:
         return self.named.ndim == 2

@@ -1,12 +1,15 @@
 """Nothing that is tested on may have been trained on."""
 
 import logging
-import re
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ood.datasets import catalog
+from ood.datasets.folders import SPLIT_WORD
+from ood.datasets.samples import WHOLE, plain_group, segment_digest
 from ood.datasets.tree import media_of
 from ood.errors import OodError, some
 from ood.protocols.data import Data
@@ -15,52 +18,52 @@ from ood.store.read import Store
 
 log = logging.getLogger("ood")
 
-_SPLIT = re.compile(r"(?<![a-z])(train|val|valid|validation|dev|test)(?![a-z])", re.IGNORECASE)
-
 
 def without_leaks(train: Data, tests: Sequence[Data], drop_duplicates: bool) -> Data:
     """The training data, less copies of test files where that is allowed. Other leaks raise."""
-    copies = np.zeros(len(train.ids), bool)
+    copies, namesakes = np.zeros(len(train.ids), bool), set()
     for test in tests:
         ours, theirs = train.store.header, test.store.header
         sides = f"the training set ({train.title}) and the test set ({test.title})"
         named = ours.source == theirs.source and not (ours.generated_ids or theirs.generated_ids)
         if named and len(both := np.intersect1d(train.ids, test.ids)):
             raise OodError(f"Leak: {len(both):,} samples are in both {sides}: {some(both, 3)}.")
-        if _neighbours(train.store, test.store) and (videos := _cut_videos(train, test)):
-            raise OodError(f"Leak: {len(videos):,} videos are in both {sides}: {some(videos, 3)}.")
-        if len(both := np.setdiff1d(np.intersect1d(train.groups, test.groups), [""])):
+        if groups := _shared_groups(train, test):
             if one_source(train.store, test.store):
-                raise OodError(f"Leak: {len(both):,} groups are in both {sides}: {some(both, 3)}.")
-            log.warning(
-                "%d groups have the same name in %s: %s. If they are the same, this is a leak.",
-                len(both),
-                sides,
-                some(both, 3),
-            )
-        same = np.isin(train.digests, test.digests)
+                raise OodError(
+                    f"Leak: {len(groups):,} groups are in both {sides}: {some(groups, 3)}."
+                )
+            namesakes |= set(groups)
+        twins = _twins(train, test)
         official = all(h.precision and h.dataset in catalog.datasets() for h in (ours, theirs))
-        if same.any() and not (official or drop_duplicates):
-            first = int(same.argmax())
-            twin = test.ids[np.argmax(test.digests == train.digests[first])]
+        if twins and not (official or drop_duplicates):
+            first = min(twins)
             raise OodError(
-                f"Leak: {same.sum():,} samples have the same content in both {sides}, such as "
-                f"{train.ids[first]} and {twin}. Remove them, or leave them out of training with "
-                "--drop-duplicates."
+                f"Leak: {len(twins):,} samples have the same content, or are cut from the same "
+                f"video, in both {sides}, such as {train.ids[first]} and {test.ids[twins[first]]}. "
+                "Remove them, or leave them out of training with --drop-duplicates."
             )
-        copies |= same
+        copies[list(twins)] = True
     if copies.all():
         raise OodError(f"Leak: every sample of {train.title} is also in a test set.")
     if copies.any():
         log.warning("%s: left out %d copies of test samples.", train.title, copies.sum())
-    return train.without(copies, "duplicates")
+    train = train.without(copies, "duplicates")
+    if namesakes := namesakes and namesakes.intersection(train.groups.tolist()):
+        log.warning(
+            "%d groups of %s have the names of test groups: %s. If they are the same, this is a "
+            "leak.",
+            *(len(namesakes), train.title, some(sorted(namesakes), 3)),
+        )
+        train = replace(train, selection=train.selection | {"shared_groups": len(namesakes)})
+    return train
 
 
 def one_source(a: Store, b: Store) -> bool:
     """Splits of one dataset, even where they come as `train.csv` and `test.csv`."""
     if a.header.source == b.header.source:
         return True
-    (ours, in_ours), (theirs, in_theirs) = (_SPLIT.subn("", store.dataset) for store in (a, b))
+    (ours, in_ours), (theirs, in_theirs) = (SPLIT_WORD.subn("", s.dataset.lower()) for s in (a, b))
     together = _neighbours(a, b) or not (origins(a) and origins(b))
     return bool(in_ours and in_theirs) and ours == theirs and together
 
@@ -70,8 +73,41 @@ def _neighbours(a: Store, b: Store) -> bool:
     return ours.isdisjoint(theirs) and bool({o.parent for o in ours} & {o.parent for o in theirs})
 
 
-def _cut_videos(a: Data, b: Data) -> list[str]:
-    """Files that one side has segments of and the other has too, whole or in segments."""
-    ours, theirs = (np.where(data.groups == "", data.ids, data.groups) for data in (a, b))
-    both = np.intersect1d(np.intersect1d(ours, theirs), np.concatenate([a.groups, b.groups]))
-    return [name for name in both.tolist() if media_of(name)]
+def _shared_groups(train: Data, test: Data) -> list[str]:
+    """One source spells each group in one way, but two files may not."""
+    plain = str if train.store.header.source == test.store.header.source else plain_group
+    tested = set(map(plain, set(test.groups.tolist()) - {""}))
+    return sorted(name for name in set(train.groups.tolist()) if plain(name) in tested)
+
+
+def _twins(train: Data, test: Data) -> dict[int, int]:
+    """For each training row that shows what a test row shows, one such row.
+
+    Parts of one file are apart only if they do not overlap, and were given different groups.
+    """
+    ours, theirs = _files(train), _files(test)
+    by_file = defaultdict(list)
+    for row in np.flatnonzero(np.isin(theirs, ours)).tolist():
+        by_file[theirs[row]].append(row)
+    twins = {}
+    for row in np.flatnonzero(np.isin(ours, theirs)).tolist():
+        (start, end), group = train.segments[row].tolist(), train.groups[row]
+        for other in by_file[ours[row]]:
+            (since, until), its = test.segments[other].tolist(), test.groups[other]
+            if (since < end and start < until) or group == its or not _given(group, its):
+                twins[row] = other
+                break
+    return twins
+
+
+def _given(*groups: str) -> bool:
+    """A manifest's segments without a group get their file's name as one."""
+    return all(name and not media_of(name) for name in groups)
+
+
+def _files(data: Data) -> np.ndarray:
+    """The digest of each sample's whole file."""
+    files = data.digests.copy()
+    cut = np.flatnonzero((data.segments != WHOLE).any(axis=1))
+    files[cut] ^= np.array([segment_digest(*one) for one in data.segments[cut].tolist()], np.uint64)
+    return files

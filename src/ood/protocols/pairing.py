@@ -27,6 +27,7 @@ class Side:
 
     title: str
     stores: list[Store]
+    outright: bool = False  # the store itself was named, and not its dataset
 
 
 def space(header: Header) -> str:
@@ -41,7 +42,7 @@ def named_side(shelf: Shelf, name: str, models: list[str], preferred: list[Store
     if not colon or any(store.dataset == dataset_name(name) for store in shelf.current):
         dataset, split = name, ""
         if not shelf.matching(dataset=name) and shelf.has(name):
-            return Side(name, [shelf.named(name)])
+            return Side(name, [shelf.named(name)], outright=True)
     chosen = among(preferred, models, dataset, split)
     stores = chosen or shelf.select(models, dataset, split or None)
     return _one_split(Side(name, stores))

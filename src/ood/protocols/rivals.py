@@ -10,11 +10,9 @@ from itertools import combinations
 import numpy as np
 
 from ood.digests import fingerprint
-from ood.errors import DamagedError, OodError
+from ood.errors import OodError
 from ood.protocols.data import Data
-from ood.store.find import Shelf, describe
-from ood.store.origins import apart, origins
-from ood.store.read import Store
+from ood.store.origins import apart
 from ood.store.variants import variants
 
 log = logging.getLogger("ood")
@@ -78,48 +76,3 @@ def numbered(tests: Sequence[Data]) -> list[Data]:
         else one
         for place, one in enumerate(tests)
     ]
-
-
-def refuse_old_labels(stores: Sequence[Store], shelf: Shelf) -> None:
-    """Labels that were corrected in one store of a dataset must not live on in another."""
-    current = {store.path for store in shelf.current}
-    used = list({s.path: s for s in stores if s.precision and s.path in current}.values())
-    for store in used:
-        made = store.header.finished or ""
-        later = [
-            s for s in shelf.current if _same_split(store, s) and (s.header.finished or "") > made
-        ]
-        for other in later:
-            related = origins(store) & origins(other) or (
-                other.path in {s.path for s in used} and not apart(store, other)
-            )
-            if related and (count := _relabelled(store, other)):
-                raise OodError(
-                    f"Two stores of {store.dataset} give {count:,} of the same files different "
-                    f"labels; the first is the older:\n{describe([store, other])}\n"
-                    "Extract the older again with its own options and --precision, which costs no "
-                    "encoding, or remove one with `ood rm ID`."
-                )
-
-
-def _same_split(a: Store, b: Store) -> bool:
-    return bool(b.precision) and (a.dataset, a.split) == (b.dataset, b.split)
-
-
-def _relabelled(a: Store, b: Store) -> int:
-    try:
-        if np.array_equal(a.digests, b.digests) and np.array_equal(a.labels, b.labels):
-            return 0
-        ours, theirs = _labels_by_content(a), _labels_by_content(b)
-    except DamagedError:  # it is refused when it is itself probed
-        return 0
-    return sum(ours[digest].isdisjoint(theirs[digest]) for digest in ours.keys() & theirs.keys())
-
-
-def _labels_by_content(store: Store) -> dict[int, set[frozenset[str]]]:
-    """Copies of one file may each have their own label."""
-    found = defaultdict(set)
-    rows = store.labels.reshape(len(store), -1).tolist()
-    for digest, names in zip(store.digests.tolist(), rows, strict=True):
-        found[digest].add(frozenset(names) - {""})
-    return found

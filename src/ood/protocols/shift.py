@@ -118,6 +118,7 @@ def training_columns(train: Data, settings: dict[str, Any]) -> dict[str, Any]:
         "train_samples": len(train.ids),
         "train_coverage": train.coverage()["coverage"],
         "duplicates": train.selection.get("duplicates", 0),
+        **{key: train.selection[key] for key in ("shared_groups",) if key in train.selection},
     }
 
 

@@ -12,7 +12,7 @@ from ood.results.record import Row
 from ood.results.result import set_name
 
 _OF_A_PAIR = {"model_a", "model_b", "value", "value_a", "value_b", "ci95", "p", "p_holm"}
-_OF_A_PAIR |= {"distinct", "samples", "repeats", "covers", "seed"}
+_OF_A_PAIR |= {"distinct", "samples", "unshared", "repeats", "covers", "seed"}
 _NO_INTERVAL = "These figures have no interval."
 
 
@@ -53,6 +53,14 @@ def _differences(rows: list[Row]) -> Table:
         for standing, words in (("best", "Best"), ("tied", "Cannot be told from the best"))
         if (names := [name for name, row in ranked.items() if row["standing"] == standing])
     ]
+    if partial := [row for row in rows if row["unshared"]]:
+        if len(rows) > 1:  # the pairs' figures are of different samples
+            notes = ["No best is named, since the pairs are not all compared on every sample."]
+        notes += [
+            f"{row['model_a']} and {row['model_b']} are compared on the {row['samples']:,} of "
+            f"{row['samples'] + row['unshared']:,} samples that they share."
+            for row in partial
+        ]
     notes += [f"± covers {covers}." for covers in dict.fromkeys(row["covers"] for row in rows)]
     if (family := first["family"]) > 1:
         notes.append(f"Holm's correction is over these {family} pairs; ± is for one pair alone.")

@@ -36,6 +36,7 @@ class _Paired(NamedTuple):
     b: float
     gap: Mean
     samples: int
+    unshared: int = 0  # samples of the test set that one of the two lacks
 
 
 def differences(records: Sequence[Record], problems: list[str] | None = None) -> list[Row]:
@@ -133,7 +134,8 @@ def _paired(a: Record, b: Record, first: Record, overlaps: dict[int, Overlap]) -
         (x, by_x), (y, by_y) = (of_scores(r.arrays, positions(r, ids), groups) for r in (a, b))
     else:
         (x, by_x), (y, by_y) = (mean_and_influence(1.0 * (one == truth)) for one in decisions)
-    return _Paired(x, y, over_groups(x - y, by_x - by_y, groups), len(ids))
+    most = max(len(r.arrays["ids"]) for r in (a, b, judge) if "truth" in r.arrays)
+    return _Paired(x, y, over_groups(x - y, by_x - by_y, groups), len(ids), most - len(ids))
 
 
 def _pooled(runs: Sequence[tuple[Record, Record]], paired: Sequence[_Paired]) -> dict[str, Any]:
@@ -160,6 +162,7 @@ def _pooled(runs: Sequence[tuple[Record, Record]], paired: Sequence[_Paired]) ->
         "value_a": 100 * float(np.mean([one.a for one in paired])),
         "value_b": 100 * float(np.mean([one.b for one in paired])),
         "samples": min(one.samples for one in paired),
+        "unshared": max(one.unshared for one in paired),
         "repeats": max(map(len, sides)),
         "covers": covers,
     }

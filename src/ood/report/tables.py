@@ -192,8 +192,17 @@ def _shift(rows: list[Row]) -> Table:
     ]
     if [*sets.values()].count("ind") > 1:
         notes += [f"Drops are from {row['ind_set']}." for row in whole if "drop" in row]
-    return Table(
-        _trained_title(first), header, body, 3 if wide else 4, _training_notes(whole, notes)
+    notes = _training_notes(whole, notes + drop_notes(whole))
+    return Table(_trained_title(first), header, body, 3 if wide else 4, notes)
+
+
+def drop_notes(rows: Iterable[Row]) -> list[str]:
+    """Zero-shot sets differ in their classes by design."""
+    return unique(
+        f"{set_name(row)} does not have the same classes as {row['ind_set']}, so its drop is "
+        "not due to the shift alone."
+        for row in rows
+        if row.get("other_classes") and "candidates" not in row
     )
 
 
@@ -243,6 +252,11 @@ def _training_notes(rows: list[Row], notes: list[str]) -> list[str]:
             )
         if row["duplicates"]:
             notes.append(f"{row['duplicates']:,} copies of test samples were left out of training.")
+        if shared := row.get("shared_groups"):
+            notes.append(
+                f"{shared:,} groups of {row['train']} have the names of test groups. If they are "
+                "the same, this is a leak."
+            )
         if row.get("select") == "test":
             notes.append("C was chosen on each test set, which flatters its figures.")
     return unique(notes)

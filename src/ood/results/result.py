@@ -21,7 +21,10 @@ class Rows:
     def to_polars(self) -> "pl.DataFrame":
         import polars as pl
 
-        return pl.DataFrame(self.rows, infer_schema_length=None)
+        frame = pl.DataFrame(self.rows, infer_schema_length=None)
+        # Polars prints a wide table's first and last columns.
+        last = [key for key in ("shots", "metric", "value", "ci95") if key in frame]
+        return frame.select(*(key for key in frame.columns if key not in last), *last)
 
     def __repr__(self) -> str:
         return repr(self.to_polars())
@@ -41,6 +44,7 @@ class Result(Rows):
         return "\n".join(
             " ".join(str(row[key]) for key in shown if row.get(key))
             + (f" {row['shots']}-shot" if "shots" in row else "")
+            + "".join(f" {key}={row[key]:g}" for key in ("C", "k") if row.get(key))
             + f": {percent(row['value'], row['ci95'])}"
             for row in self.rows
         )
@@ -129,8 +133,12 @@ def ind_of(repeats: Sequence[Record], inside: Mapping[str, Record]) -> list[Reco
 def with_drops(record: Record, ind: Record | None) -> list[Row]:
     """The record's rows, each with the figure of `ind` and the drop from it."""
     inside = {(row["metric"], row.get("class")): row for row in (ind.rows if ind else ())}
+    classes = [{row.get("class") for row in one.rows} for one in (record, ind or record)]
+    unlike = {"other_classes": True} if classes[0] != classes[1] else {}
     return [
-        row | {"ind": own["value"], "ind_set": set_name(own), "drop": own["value"] - row["value"]}
+        row
+        | {"ind": own["value"], "ind_set": set_name(own), "drop": own["value"] - row["value"]}
+        | unlike
         if (own := inside.get((row["metric"], row.get("class"))))
         and None not in (own["value"], row["value"])
         else row

@@ -18,7 +18,8 @@ from ood.store.header import LIMITS, Header, within_limit
 READABLE, UNREADABLE = 0, 1
 CRC_BYTES = 4  # every chunk ends in a CRC-32C, which other Zarr readers check
 REPAIR = "To repair it, repeat the `ood extract`, `ood import` or `ood pull` that made it."
-NUMBERS = {"features": "<f4", "digests": "<u8", "status": "u1"}  # all other arrays hold text
+NUMBERS = {"features": "<f4", "digests": "<u8", "status": "u1", "segments": "<f8"}  # others: text
+SEGMENTS = "segments/zarr.json"  # among a header's files if any sample is part of a video
 
 
 def chunk_file(chunk: int) -> str:
@@ -34,6 +35,8 @@ def table_shapes(header: Header) -> dict[str, tuple[int, ...]]:
     shapes: dict[str, tuple[int, ...]] = dict.fromkeys(
         ("ids", "groups", "digests", "status", "reasons"), (header.rows,)
     )
+    if SEGMENTS in header.files:
+        shapes["segments"] = (header.rows, 2)
     for place, column in enumerate(header.columns):
         width = column["width"]
         shapes[label_array(place)] = (header.rows, width) if width else (header.rows,)
@@ -133,7 +136,7 @@ def read_table(store: Path, header: Header, name: str) -> np.ndarray:
     file = table_file(name, shape)
     data = _read(store, header, file, header.files.get(file))
     if name in NUMBERS:
-        return data.view(NUMBERS[name])
+        return data.view(NUMBERS[name]).reshape(shape)
     if (texts := decode_text(data, math.prod(shape), store)) is None:
         raise damaged(store, file, "is not one text for each row")
     return texts.astype(f"U{max(map(len, texts)) or 1}").reshape(shape)

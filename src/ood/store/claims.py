@@ -19,12 +19,14 @@ class Claim(NamedTuple):
     origin: str  # the dataset's folder or manifest, or the imported file
     listing: str  # a digest of the sample table and the stamps
     stamps: np.ndarray  # per row, a digest of its file's path, size and times
+    root: str = ""  # where a manifest's paths start
+    edited: int = 0  # its change time
 
 
 def save(workspace: Workspace, store: Path, claim: Claim) -> None:
     file = _folder(workspace, store) / f"{fingerprint(claim.origin)}.npz"
     with replacing(file) as scratch, scratch.open("wb") as stream:
-        np.savez(stream, origin=claim.origin, listing=claim.listing, stamps=claim.stamps)
+        np.savez(stream, **claim._asdict())
 
 
 def of(workspace: Workspace, store: Path) -> list[Claim]:
@@ -32,7 +34,8 @@ def of(workspace: Workspace, store: Path) -> list[Claim]:
     for file in _folder(workspace, store).glob("*.npz"):
         try:
             with np.load(file) as saved:
-                found.append(Claim(str(saved["origin"]), str(saved["listing"]), saved["stamps"]))
+                plain = {key: saved[key].item() for key in Claim._fields if key != "stamps"}
+                found.append(Claim(**plain, stamps=saved["stamps"]))
         except (OSError, ValueError, KeyError, EOFError, BadZipFile):
             continue
     return found

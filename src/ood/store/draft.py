@@ -33,6 +33,7 @@ class Table:
     labels: Mapping[str, Sequence[Label] | np.ndarray]
     groups: Sequence[str] | np.ndarray
     absent: int = 0
+    segments: Sequence[tuple[float, float]] = ()  # for all rows, if any is part of a video
 
 
 class Receipt(NamedTuple):
@@ -62,12 +63,15 @@ class Draft:
             **vars(subject), **details, rows=len(table.ids), absent=table.absent, columns=columns
         )
         header.check_limits(subject.title)
-        texts = {"ids": np.asarray(table.ids, _TEXT), "groups": np.asarray(table.groups, _TEXT)}
-        texts |= {arrays.label_array(place): values for place, values in enumerate(labels)}
+        tables = {"ids": np.asarray(table.ids, _TEXT), "groups": np.asarray(table.groups, _TEXT)}
+        tables |= {arrays.label_array(place): values for place, values in enumerate(labels)}
+        if table.segments:
+            header = replace(header, files={arrays.SEGMENTS: ""})
+            tables["segments"] = np.array(table.segments)
         scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
         try:
             (scratch / "receipts").mkdir(parents=True)
-            files = _write_metadata(scratch, header) | _write_tables(scratch, header, texts)
+            files = _write_metadata(scratch, header) | _write_tables(scratch, header, tables)
             replace(header, files=files).save(scratch)
             manifest.parse((scratch / "zarr.json").read_bytes(), header.title)
             scratch.rename(path)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ood.datasets.load import is_manifest
 from ood.store import claims
 from ood.store.read import Store
 from ood.workspace import PathLike, Workspace
@@ -25,13 +26,20 @@ def apart(a: Store, b: Store) -> bool:
     return bool(ours and theirs) and ours.isdisjoint(theirs)
 
 
+def existing_path(dataset: PathLike | None) -> Path | None:
+    """The folder or manifest that `PATH` or `PATH:SPLIT` names. A bare name is no path."""
+    if dataset is None:
+        return None
+    given = Path(dataset).expanduser()
+    unsplit = given.parent / (given.name.rpartition(":")[0] or given.name)
+    if isinstance(dataset, str) and given.name == dataset and not is_manifest(unsplit):
+        return None
+    return next((one.resolve() for one in (given, unsplit) if one.exists()), None)
+
+
 def made_from(stores: Sequence[Store], dataset: PathLike | None) -> list[Store]:
     """Where `dataset` is a path, leave out the stores of other folders with the same name."""
-    if dataset is None or (isinstance(dataset, str) and Path(dataset).name == dataset):
-        return list(stores)
-    given = Path(dataset).expanduser()
-    unsplit = given.parent / (given.name.rpartition(":")[0] or given.name)  # of PATH:SPLIT
-    if not (path := next((one.resolve() for one in (given, unsplit) if one.exists()), None)):
+    if not (path := existing_path(dataset)):
         return list(stores)
     known = [origins(store) for store in stores]
     own = [path in found for found in known]

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ood.datasets.samples import WHOLE
 from ood.digests import file_checksum
 from ood.errors import OodError, unknown
 from ood.store import arrays, manifest
@@ -73,6 +74,13 @@ class Store:
         return self._column("digests")
 
     @cached_property
+    def segments(self) -> np.ndarray:
+        """Each sample's start and end in its file, in seconds: 0 and infinity for all of it."""
+        if arrays.SEGMENTS in self.header.files:
+            return self._column("segments")
+        return np.broadcast_to(WHOLE, (len(self), 2))
+
+    @cached_property
     def skipped(self) -> dict[str, str]:
         """The reason that each unreadable sample was left out, by id."""
         lost = ~self._readable
@@ -96,6 +104,10 @@ class Store:
         """
         header, wanted = self.header, self._readable.copy()
         if keep is not None:
+            if (keep := np.asarray(keep)).dtype != bool or keep.shape != (len(self),):
+                raise OodError(
+                    f"read takes a mask: True or False for each of {len(self):,} samples."
+                )
             wanted[self._readable] = keep
         before = np.concatenate([[0], np.cumsum(wanted)])
         try:

@@ -126,9 +126,10 @@ class _Errand:
         if "" in (*target.unreadable, *(one.folder for one in target.all)):
             raise OodError(f"{place.shown} is a store; name a folder to hold stores.")
         rows = []
-        for one in self.stores:
+        notes = variants([one.header for one in self.stores])
+        for one, note in zip(self.stores, notes, strict=True):
             try:
-                rows.append(self._store(one, target, check))
+                rows.append(self._store(one, target, check) | {"variant": note})
             except Flaw as problem:
                 self.problems.append(problem)
         stale = target.staleness()

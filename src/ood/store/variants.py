@@ -65,8 +65,12 @@ def _marks(header: Header, subsets: bool) -> list[str]:
     if perturbation := header.recipe.get("perturbation"):
         marks.append(f"perturb={perturbation}")
     if subsets and header.subset:
-        marks += [f"only {len(kept)} by {column}" for column, kept in header.subset.items()]
+        marks += [f"only {len(kept)} {_kinds(column)}" for column, kept in header.subset.items()]
     return marks
+
+
+def _kinds(column: str) -> str:
+    return "classes" if column == "label" else f"values of {column}"
 
 
 def traits_of(store: Mapping[str, Any]) -> dict[str, str]:

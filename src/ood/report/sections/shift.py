@@ -18,6 +18,7 @@ from ood.report.naming import (
 )
 from ood.report.parts import Chart, Part
 from ood.report.pivot import SAMPLE_INTERVAL, model, pivot
+from ood.report.tables import drop_notes
 from ood.results.record import Row
 from ood.results.result import percent, set_name
 from ood.workspace import many
@@ -81,7 +82,7 @@ def overall(findings: Findings) -> Iterator[Part]:
         ]
         first = whole[0]
         title = described(first)
-        notes = [SAMPLE_INTERVAL, *findings.notes(whole)]
+        notes = [SAMPLE_INTERVAL, *findings.notes(whole), *drop_notes(whole)]
         main = [row for one in grouped(headlines + drops, test_set_name) for row in one]
         sets = unique(str(row["ind_set"]) for row in drops)
         more = [f"A drop is InD ({' or '.join(sets)}) minus OoD."] * bool(drops) + _costs(headlines)

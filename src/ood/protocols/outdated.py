@@ -1,0 +1,135 @@
+"""Refusing stores that their own data, or a later store of it, contradicts."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from ood.datasets import catalog
+from ood.datasets.folders import read_folders
+from ood.datasets.load import change_time, dataset_name, is_manifest
+from ood.datasets.manifests import read_manifest
+from ood.datasets.samples import Splits, names
+from ood.datasets.tree import Tree
+from ood.errors import DamagedError, OodError, some
+from ood.store import claims
+from ood.store.find import Shelf, describe
+from ood.store.origins import apart, existing_path, origins
+from ood.store.read import Store
+from ood.workspace import PathLike
+
+_Listing = tuple[Splits, tuple[str, ...]]  # with its label columns
+
+
+def refuse_outdated(
+    stores: Sequence[Store], shelf: Shelf, datasets: Sequence[PathLike], named: Sequence[Store]
+) -> None:
+    """`datasets` are what the stores were asked for by. Those `named` outright need no data."""
+    current = {store.path for store in shelf.current}
+    used = list({s.path: s for s in stores if s.precision and s.path in current}.values())
+    _refuse_old_labels(used, shelf)
+    paths = [path for one in datasets if (path := existing_path(one))]
+    exempt, listing = {store.revision for store in named}, cache(_listing)
+    for store in used:
+        if store.revision not in exempt and store.dataset not in catalog.datasets():
+            _refuse_other_data(store, shelf, paths, listing)
+
+
+def _refuse_other_data(
+    store: Store, shelf: Shelf, paths: list[Path], listing: Callable[..., _Listing | None]
+) -> None:
+    """List the data again where it was given as a path, or is a manifest that has been edited."""
+    made = {Path(claim.origin): claim for claim in claims.of(shelf.workspace, store.path)}
+    made = {path: claim for path, claim in made.items() if path.exists()}
+    given = [p for p in paths if p in made or (not made and dataset_name(p) == store.dataset)]
+    media = "all" if "fps" in store.recipe.get("views", ()) else "image"
+    problems = []
+    for path in given or made:
+        claim = made.get(path)
+        unread = not given if path.is_dir() else claim and claim.edited == change_time(path)
+        listed = (
+            None if unread else listing(path, Path(claim.root) if claim else path.parent, media)
+        )
+        if not listed or not (ids := _contradicted(store, *listed)):
+            return
+        problems.append(
+            f"{store.header.title} does not match {path}: {len(ids):,} of its samples are not "
+            f"there, or have another label, group or split ({some(ids, 3)}). Run `ood extract` on "
+            f"it, which encodes only new files; or probe it as it is with --store {store.id}."
+        )
+    if problems:
+        raise OodError(problems[0])
+
+
+def _listing(path: Path, root: Path, media: str) -> _Listing | None:
+    try:
+        if is_manifest(path):
+            splits, _, columns = read_manifest(path, root, media)
+            return splits, columns
+        return read_folders(Tree(path), media)[0], ("label",)
+    except OodError:  # it is no dataset now, so it says nothing of the store
+        return None
+
+
+def _contradicted(store: Store, splits: Splits, columns: tuple[str, ...]) -> list[str]:
+    rows = {
+        row.id: row for split in splits if store.split in (split, "all") for row in splits[split]
+    }
+    ids = store.ids.tolist()
+    wrong = {
+        id
+        for id, group in zip(ids, store.groups.tolist(), strict=True)
+        if id not in rows or rows[id].group != group
+    }
+    for place, column in enumerate(columns):
+        if column in store.columns:
+            for id, kept in zip(ids, store.label_column(column).tolist(), strict=True):
+                label = kept if id in wrong else rows[id].labels[place]
+                if label != kept and {*names(label), ""} != {*names(kept), ""}:
+                    wrong.add(id)
+    return sorted(wrong)
+
+
+def _refuse_old_labels(used: list[Store], shelf: Shelf) -> None:
+    """Labels that were corrected in one store of a dataset must not live on in another."""
+    for store in used:
+        made = store.header.finished or ""
+        later = [
+            s for s in shelf.current if _same_split(store, s) and (s.header.finished or "") > made
+        ]
+        for other in later:
+            related = origins(store) & origins(other) or (
+                other.path in {s.path for s in used} and not apart(store, other)
+            )
+            if related and (count := _relabelled(store, other)):
+                raise OodError(
+                    f"Two stores of {store.dataset} give {count:,} of the same files different "
+                    f"labels; the first is the older:\n{describe([store, other])}\n"
+                    "Extract the older again with its own options and --precision, which costs no "
+                    "encoding, or remove one with `ood rm ID`."
+                )
+
+
+def _same_split(a: Store, b: Store) -> bool:
+    return bool(b.precision) and (a.dataset, a.split) == (b.dataset, b.split)
+
+
+def _relabelled(a: Store, b: Store) -> int:
+    try:
+        if np.array_equal(a.digests, b.digests) and np.array_equal(a.labels, b.labels):
+            return 0
+        ours, theirs = _labels_by_content(a), _labels_by_content(b)
+    except DamagedError:  # it is refused when it is itself probed
+        return 0
+    return sum(ours[digest].isdisjoint(theirs[digest]) for digest in ours.keys() & theirs.keys())
+
+
+def _labels_by_content(store: Store) -> dict[int, set[frozenset[str]]]:
+    """Copies of one file may each have their own label."""
+    found = defaultdict(set)
+    rows = store.labels.reshape(len(store), -1).tolist()
+    for digest, own in zip(store.digests.tolist(), rows, strict=True):
+        found[digest].add(frozenset(own) - {""})
+    return found

@@ -1,0 +1,85 @@
+"""Leaks that ids and equal files do not show."""
+
+import numpy as np
+import pytest
+
+import ood
+from tests.support import IMAGE, blobs, cli, imported, write_video
+
+HEADER = "path,label,group,start,end"
+
+
+def probe_manifests(folder, train, test, names=("train", "test"), *options):
+    for seed, name in enumerate("abcde"):
+        write_video(folder / f"{name}.mp4", seed)
+    rest = "b.mp4,y,,,\ne.mp4,x,,,", "d.mp4,y,,,"
+    for name, row, more in zip(names, (train, test), rest, strict=True):
+        (folder / f"{name}.csv").write_text(f"{HEADER}\n{row}\n{more}\n")
+    files = [folder / f"{name}.csv" for name in names]
+    ood.extract_features(IMAGE, files, precision="fp32", clips=1, workspace=folder / "team")
+    ood.pull(folder / "team")  # so that nothing is known but what the stores hold
+    return cli("probe", "--train", names[0], "--test", names[1], "--classifier", "nn", *options)
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "names"),
+    [
+        ("p1", "p1", ("train", "test")),
+        ("P1", "p1", ("Training", "eval")),
+        ("007", "7.0", ("pets_training", "pets_testing")),
+    ],
+)
+def test_manifests_named_as_splits_share_their_groups(tmp_path, train, test, names):
+    run = probe_manifests(tmp_path, f"a.mp4,x,{train},,", f"c.mp4,x,{test},,", names)
+    assert run.status == 1 and "1 groups are in both" in run.err
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "leak"),
+    [
+        ("g,0,1.6", "h,0,1.5", True),
+        ("g,1,", "h,2,2.5", True),
+        ("g,,", "h,1,2", True),
+        (",0,1", ",1,2", True),
+        ("g,0,1", ",1,2", True),
+        ("g,0,1", "g,1,2", True),
+        ("g,0,1", "h,1,2", False),
+    ],
+)
+def test_parts_of_one_video_are_found_by_content(tmp_path, train, test, leak):
+    write_video(tmp_path / "copy.mp4", 0)
+    run = probe_manifests(tmp_path, f"a.mp4,x,{train}", f"copy.mp4,x,{test}", ("home", "away"))
+    assert (run.status, "cut from the same video" in run.err) == (leak, leak)
+
+
+def test_drop_duplicates_leaves_out_only_the_overlapping_segments(tmp_path):
+    train, names = "a.mp4,x,g,0,1\na.mp4,x,g,1,2", ("home", "away")
+    run = probe_manifests(tmp_path, train, "a.mp4,x,h,1.5,3", names, "--drop-duplicates", "--json")
+    assert (run.rows[0]["duplicates"], run.rows[0]["train_samples"]) == (1, 3)
+    assert ood.open_store(dataset="away").segments.tolist() == [[1.5, 3], [0, np.inf]]
+
+
+@pytest.mark.parametrize("column", ["group", "Patient ID"])
+@pytest.mark.parametrize(("train", "test"), [("1", "1.0"), ("Ann", "ann")])
+def test_one_manifest_may_spell_a_group_in_two_ways(tmp_path, column, train, test):
+    for seed, name in enumerate("abc"):
+        write_video(tmp_path / f"{name}.mp4", seed)
+    rows = f"a.mp4,x,train,{train}\nb.mp4,y,train,2\nc.mp4,x,test,{test}"
+    (tmp_path / "m.csv").write_text(f"path,label,split,{column}\n{rows}")
+    ood.extract_features(IMAGE, tmp_path / "m.csv", precision="fp32", clips=1)
+    with pytest.raises(ood.OodError, match="Leak: 1 group"):
+        ood.probe(train="m:train", test="m:test", classifier="nn")
+
+
+def test_doubts_stay_with_the_saved_figures(tmp_path):
+    groups = np.arange(180) // 10
+    imported(tmp_path, *blobs(), split="train", groups=groups)
+    imported(tmp_path, *blobs(seed=1), split="test")
+    features, labels = blobs(seed=2)
+    imported(tmp_path, features[:60], labels[:60], dataset="away", groups=groups[:60])
+    command = "probe", "--train", "d:train", "--test", "d:test", "--test", "away", "--C", 1
+    cli(*command)
+    report = ood.write_report(tmp_path / "report").read_text(encoding="utf-8")
+    for text in (" ".join(cli(*command, "--reuse").out.split()), report):
+        assert "6 groups of d:train have the names of test groups" in text
+        assert "away does not have the same classes as d:test" in text
