@@ -83,3 +83,20 @@ def test_doubts_stay_with_the_saved_figures(tmp_path):
     for text in (" ".join(cli(*command, "--reuse").out.split()), report):
         assert "6 groups of d:train have the names of test groups" in text
         assert "away does not have the same classes as d:test" in text
+
+
+@pytest.mark.parametrize("last", ["d.mp4,1.0", "b.mp4,"])
+def test_imported_splits_share_the_groups_of_their_manifest(tmp_path, last):
+    rows = [
+        "x,train,a.mp4,1",
+        "y,train,b.mp4,",
+        "y,train,b.mp4,",
+        "y,test,c.mp4,",
+        f"x,test,{last}",
+    ]
+    (table := tmp_path / "m.csv").write_text("\n".join(["label,split,path,group", *rows]))
+    for split, features in (("train", blobs()[0][:3]), ("test", blobs()[0][3:5])):
+        np.save(file := tmp_path / f"{split}.npy", features)
+        ood.import_features(file, labels=table, model="m", dataset="d", split=split)
+    with pytest.raises(ood.OodError, match="Leak: 1 group"):
+        ood.probe(train="d:train", test="d:test", classifier="nn")

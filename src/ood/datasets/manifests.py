@@ -56,7 +56,8 @@ def read_manifest(
         raise OodError(f"{manifest} has no rows below its header.")
     titles, columns = choose_columns(manifest, rows[0].titles)
     locator = Locator(root)
-    lines = [line for row in rows if (line := _line(row, titles, locator))]
+    grouped = zip(rows, read_groups(rows, titles["group"]), strict=True)
+    lines = [line for row, group in grouped if (line := _line(row, group, titles, locator))]
     lines = [line for line in lines if media in (None, "all", media_of(line.file.name))]
     if not lines:
         raise OodError(
@@ -102,7 +103,7 @@ def choose_columns(manifest: Path, header: Sequence[str]) -> tuple[dict[str, str
     return titles, {"label": titles["label"], **further}
 
 
-def _line(row: Row, titles: dict[str, str], locator: Locator) -> _Line | None:
+def _line(row: Row, group: str, titles: dict[str, str], locator: Locator) -> _Line | None:
     """None for a stray file, which a script that lists a folder picks up."""
     text = row[titles["path"]]
     parts = re.split(r"[/\\]", text)
@@ -129,9 +130,7 @@ def _line(row: Row, titles: dict[str, str], locator: Locator) -> _Line | None:
     id = as_text(row.get(titles["id"])) or (
         segment_id(file.name, *segment) if segment else file.name
     )
-    group = as_text(row.get(titles["group"]))
-    split = row.get(titles["split"]).lower()
-    return _Line(row, file, segment, id, split, "" if group.lower() in NOTHING else group)
+    return _Line(row, file, segment, id, row.get(titles["split"]).lower(), group)
 
 
 def read_labels(rows: list[Row], title: str) -> list[Label]:
@@ -171,16 +170,22 @@ def _label_names(text: str) -> tuple[str, ...]:
     return tuple(sorted({_WHOLE.sub(r"\1", as_text(part.strip())) for part in parts} - {""}))
 
 
-def _groups(lines: list[_Line]) -> list[str]:
-    """Each line's own group; else one that its file has elsewhere; else its file, if it is cut."""
-    names = sorted({line.group for line in lines})
-    spelt = {plain_group(name): name for name in reversed(names)}
-    if others := [name for name in names if name != spelt[plain_group(name)]]:
+def read_groups(rows: Sequence[Row], title: str) -> list[str]:
+    """Each row's group, in one spelling; empty where it has none."""
+    given = [row.get(title) for row in rows]
+    names = {text: "" if text.lower() in NOTHING else as_text(text) for text in sorted(set(given))}
+    spelt = {plain_group(name): name for name in reversed(names.values())}
+    chosen = {text: spelt[plain_group(name)] for text, name in names.items()}
+    if others := [text for text in names if names[text] != chosen[text]]:
         log.warning(
             "%d groups are taken for others that are spelt nearly alike, as %r is for %r.",
-            *(len(others), others[0], spelt[plain_group(others[0])]),
+            *(len(others), others[0], chosen[others[0]]),
         )
-        lines = [line._replace(group=spelt[plain_group(line.group)]) for line in lines]
+    return [chosen[text] for text in given]
+
+
+def _groups(lines: list[_Line]) -> list[str]:
+    """Each line's own group; else one that its file has elsewhere; else its file, if it is cut."""
     by_file = defaultdict(list)
     for line in lines:
         by_file[line.file.name].append(line)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ood.datasets.folders import recording
-from ood.datasets.manifests import COLUMNS, NOTHING, choose_columns, read_labels
+from ood.datasets.manifests import COLUMNS, NOTHING, choose_columns, read_groups, read_labels
 from ood.datasets.tables import Row, read_table
 from ood.datasets.tree import media_of
 from ood.errors import OodError, some
@@ -35,6 +35,9 @@ def columns_from(
     if not (listed := list(read_table(manifest, [tuple(COLUMNS["label"].split())]))):
         raise OodError(f"{manifest} has no rows below its header.")
     titles, label_titles = choose_columns(manifest, listed[0].titles)
+    paths = [row.get(titles["path"]) for row in listed]  # of all splits, which a file may straddle
+    found = groups_of(read_groups(listed, titles["group"]), paths)
+    group_of = dict(zip(map(id, listed), found, strict=True))
     if split != "all" and any(row.get(titles["split"]) for row in listed):
         splits = sorted({row[titles["split"]] for row in listed})
         listed = [row for row in listed if row[titles["split"]].lower() == split.lower()]
@@ -59,8 +62,7 @@ def columns_from(
         names = [_slashed(row[naming[0]]) for row in listed] if naming else []
         if names and (naming[0] == titles["id"] or len(set(names)) == rows):
             columns["ids"] = names
-    given, paths = ([row.get(titles[one]) for row in listed] for one in ("group", "path"))
-    if any(groups := groups_of(given, paths)):
+    if any(groups := [group_of[id(row)] for row in listed]):
         columns["groups"] = groups
     for place, (name, title) in enumerate(label_titles.items()):
         if not any(labels := read_labels(listed, title)):
