@@ -100,3 +100,27 @@ def test_imported_splits_share_the_groups_of_their_manifest(tmp_path, last):
         ood.import_features(file, labels=table, model="m", dataset="d", split=split)
     with pytest.raises(ood.OodError, match="Leak: 1 group"):
         ood.probe(train="d:train", test="d:test", classifier="nn")
+
+
+def test_dropping_duplicates_may_not_empty_a_class(tmp_path):
+    run = probe_manifests(tmp_path, "a.mp4,z,,,", "a.mp4,z,,,", ("p", "q"), "--drop-duplicates")
+    assert "every training sample of z" in run.err
+
+
+def test_overlapping_segments_that_can_straddle_an_episode_are_counted(tmp_path):
+    rows = [HEADER]
+    for n in range(2):
+        name = write_video(tmp_path / f"{n}.mp4", n).name
+        rows += [f"{name},c{n},{n}-{start},{start},{start + 1}" for start in (0, 0.5, 1.5)]
+    (tmp_path / "m.csv").write_text("\n".join(rows))
+    store = ood.extract_features(IMAGE, tmp_path / "m.csv", precision="fp32", clips=1)
+    assert ood.probe(store, ways=2, shots=1, episodes=2).rows[0]["copies"] == 2
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_unknowns_that_share_groups_with_known_samples_are_tested_or_counted(tmp_path, seed):
+    features, labels = blobs(classes=3)
+    groups = np.where(labels == "class2", np.arange(90) % 2, np.arange(90) % 30)
+    store = imported(tmp_path, features, labels, groups=groups)
+    row = ood.probe(store, open_set=True, unknown="class2", classifier="knn", seed=seed).rows[0]
+    assert row["unknown_samples"] in (15, 30) and row["unknown_samples"] + row["excluded"] == 30

@@ -7,7 +7,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import ood
-from tests.support import IMAGE, blobs, class_folders, cli, imported, write_image
+from tests.support import IMAGE, blobs, class_folders, cli, imported, write_image, write_video
 
 EPISODES = ("--ways", 3, "--shots", 1, "--queries", 2, "--episodes", 5)
 
@@ -94,6 +94,8 @@ def test_a_store_that_its_edited_manifest_contradicts_is_refused(tmp_path):
         write(lambda text: text.replace(old, new))  # noqa: B023
         assert "1 of its samples are not there" in cli("probe", *EPISODES).err
         assert cli("probe", "--store", store.id, *EPISODES).status == 0
+    write(lambda text: text.replace("class0,g0", "NA,g0"))
+    assert "could be a missing label" in cli("probe", *EPISODES).err
     write(lambda text: text.replace("class0,g0", "class1,g0"))
     extract(manifest, root=tmp_path / "files")
     assert cli("probe", *EPISODES).status == 0
@@ -108,6 +110,40 @@ def test_a_pulled_store_stands_for_a_path_only_if_it_holds_that_data(tmp_path):
     (ours / "class0/000.png").rename(ours / "class1/moved.png")
     assert "does not match" in cli("probe", "--dataset", ours, *EPISODES).err
     assert cli("probe", "--dataset", "pets", *EPISODES).status == 0
+
+
+def test_a_segment_that_moved_under_its_id_is_noticed(tmp_path):
+    rows = [f"{n},{write_video(tmp_path / f'{n}.mp4', n).name},c{n % 3},0,1" for n in range(9)]
+    (manifest := tmp_path / "m.csv").write_text("\n".join(["id,path,label,start,end", *rows]))
+    extract(manifest, clips=1)
+    manifest.write_text(manifest.read_text().replace("8.mp4,c2,0,1", "8.mp4,c2,1,2"))
+    assert "1 of its samples" in cli("probe", *EPISODES).err
+
+
+def test_a_folder_is_listed_again_as_it_was_extracted(tmp_path):
+    data = tmp_path / "eurosat"
+    class_folders(data / "clips", suffix=".mp4")
+    class_folders(data / "photos")
+    extract(data, media="video", clips=1)
+    assert cli("probe", "--dataset", data, *EPISODES).status == 0
+    (data / "clips/class0/000.mp4").unlink()
+    assert "1 of its samples" in cli("probe", "--dataset", data, *EPISODES).err
+
+
+def test_a_benchmark_may_be_given_stores_that_hold_part_of_each_other(tmp_path):
+    for seed, split in enumerate(("train", "test")):
+        class_folders(tmp_path / "pets" / split, seed=seed)
+    (file := tmp_path / "b.toml").write_text("""
+train = { dataset = "pets", split = "train" }
+ind = { dataset = "pets", split = "test" }
+ood = [{ dataset = "pets", split = "test", classes = ["class0"] }]
+""")
+    part = tmp_path / "part.toml"
+    part.write_text(file.read_text().replace('"test" }', '"test", classes = ["class0"] }'))
+    stores = [s for one in (part, file) for s in extract(benchmark=one)]
+    assert len({store.id for store in stores}) == 3
+    records = ood.probe(stores, benchmark=file, classifier="proto").records
+    assert [record.rows[0]["samples"] for record in records] == [12, 4]
 
 
 def test_copies_that_can_straddle_an_episode_are_counted(tmp_path):

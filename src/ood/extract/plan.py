@@ -34,7 +34,8 @@ def claim_of(samples: Samples) -> Claim:
     for row in samples.rows:
         table.update(repr((row.id, row.labels, row.group)).encode())
     listing = checksum(table.digest(), stamps)
-    return Claim(str(samples.origin), listing, stamps, str(samples.root), samples.edited)
+    root = str(samples.root) if samples.splits else ""
+    return Claim(str(samples.origin), listing, stamps, root, samples.edited)
 
 
 def _stamp(root: Path, row: Sample) -> int:

@@ -176,7 +176,8 @@ def _stores(shelf: Shelf, data: Any, labels: Any, ids: Any, groups: Any) -> list
             "labels, ids and groups go with an array of features. A store has its own, and train "
             "and test take (features, labels, groups)."
         )
-    return [one if isinstance(one, Store) else shelf.named(one) for one in named]
+    stores = (one if isinstance(one, Store) else shelf.named(one) for one in named)
+    return list({(store.model, store.id): store for store in stores}.values())
 
 
 def _side(shelf: Shelf, given: Any, split: str, models: list[str], stores: list[Store]) -> Side:

@@ -11,6 +11,7 @@ import xxhash
 
 from ood.datasets.arrays import as_features, as_names, as_unique_ids
 from ood.datasets.catalog.benchmarks import Selection
+from ood.datasets.samples import WHOLE, segment_digest
 from ood.digests import checksum, fingerprint
 from ood.errors import OodError, some
 from ood.probes.paired import group_codes
@@ -142,6 +143,12 @@ class Data:
     @cached_property
     def segments(self) -> np.ndarray:
         return self.store.segments[self.keep]
+
+    def files(self) -> np.ndarray:
+        """The digest of each sample's whole file."""
+        files, cut = self.digests, (self.segments != WHOLE).any(axis=1)
+        files[cut] ^= np.array([segment_digest(*one) for one in self.segments[cut].tolist()], "u8")
+        return files
 
     @property
     def multi_label(self) -> bool:

@@ -88,12 +88,13 @@ def evaluate(
 
 
 def _ungrouped_copies(data: Data) -> int:
-    """Samples that repeat another's content, and that no group keeps on its side."""
+    """Samples that repeat or overlap another, and that no group keeps on its side."""
     if isinstance(data.store, Arrays):  # hashing every row would take longer than the probe
         return 0
-    order = np.lexsort((groups := data.group_codes(), data.digests))
-    digests, groups = data.digests[order], groups[order]
-    return int(np.sum((digests[1:] == digests[:-1]) & (groups[1:] != groups[:-1])))
+    files, groups, (starts, ends) = data.files(), data.group_codes(), data.segments.T
+    order = np.lexsort((groups, starts, files))
+    a, b = order[:-1], order[1:]
+    return int(np.sum((files[a] == files[b]) & (starts[b] < ends[a]) & (groups[a] != groups[b])))
 
 
 def _episode_arrays(data: Data, drawn: Episodes) -> dict[str, np.ndarray]:

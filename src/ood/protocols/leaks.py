@@ -9,7 +9,7 @@ import numpy as np
 
 from ood.datasets import catalog
 from ood.datasets.folders import SPLIT_WORD
-from ood.datasets.samples import WHOLE, plain_group, segment_digest
+from ood.datasets.samples import plain_group
 from ood.datasets.tree import media_of
 from ood.errors import OodError, some
 from ood.protocols.data import Data
@@ -47,6 +47,8 @@ def without_leaks(train: Data, tests: Sequence[Data], drop_duplicates: bool) -> 
     if copies.all():
         raise OodError(f"Leak: every sample of {train.title} is also in a test set.")
     if copies.any():
+        if lost := np.setdiff1d(train.labels, [*np.unique(train.labels[~copies]), ""]).tolist():
+            raise OodError(f"Leak: every training sample of {some(lost)} is also in a test set.")
         log.warning("%s: left out %d copies of test samples.", train.title, copies.sum())
     train = train.without(copies, "duplicates")
     if namesakes := namesakes and namesakes.intersection(train.groups.tolist()):
@@ -85,7 +87,7 @@ def _twins(train: Data, test: Data) -> dict[int, int]:
 
     Parts of one file are apart only if they do not overlap, and were given different groups.
     """
-    ours, theirs = _files(train), _files(test)
+    ours, theirs = train.files(), test.files()
     by_file = defaultdict(list)
     for row in np.flatnonzero(np.isin(theirs, ours)).tolist():
         by_file[theirs[row]].append(row)
@@ -103,11 +105,3 @@ def _twins(train: Data, test: Data) -> dict[int, int]:
 def _given(*groups: str) -> bool:
     """A manifest's segments without a group get their file's name as one."""
     return all(name and not media_of(name) for name in groups)
-
-
-def _files(data: Data) -> np.ndarray:
-    """The digest of each sample's whole file."""
-    files = data.digests.copy()
-    cut = np.flatnonzero((data.segments != WHOLE).any(axis=1))
-    files[cut] ^= np.array([segment_digest(*one) for one in data.segments[cut].tolist()], np.uint64)
-    return files

@@ -11,7 +11,7 @@ from ood.datasets import catalog
 from ood.datasets.folders import read_folders
 from ood.datasets.load import change_time, dataset_name, is_manifest
 from ood.datasets.manifests import read_manifest
-from ood.datasets.samples import Splits, names
+from ood.datasets.samples import Splits, names, plain_group
 from ood.datasets.tree import Tree
 from ood.errors import DamagedError, OodError, some
 from ood.store import claims
@@ -32,63 +32,78 @@ def refuse_outdated(
     _refuse_old_labels(used, shelf)
     paths = [path for one in datasets if (path := existing_path(one))]
     exempt, listing = {store.revision for store in named}, cache(_listing)
-    for store in used:
-        if store.revision not in exempt and store.dataset not in catalog.datasets():
-            _refuse_other_data(store, shelf, paths, listing)
+    problems = {
+        store: problem
+        for store in used
+        if store.revision not in exempt and (problem := _mismatch(store, shelf, paths, listing))
+    }
+    if problems:
+        store, problem = next(iter(problems.items()))
+        raise OodError(
+            f"{store.header.title} {problem}\nThese stores are out of date:\n"
+            f"{describe(list(problems))}\nExtract each again with its own options, which encodes "
+            "only what is new, or remove it with `ood rm ID`. --store ID probes one as it is."
+        )
 
 
-def _refuse_other_data(
-    store: Store, shelf: Shelf, paths: list[Path], listing: Callable[..., _Listing | None]
-) -> None:
+def _mismatch(
+    store: Store, shelf: Shelf, paths: list[Path], listing: Callable[..., _Listing]
+) -> str | None:
     """List the data again where it was given as a path, or is a manifest that has been edited."""
     made = {Path(claim.origin): claim for claim in claims.of(shelf.workspace, store.path)}
     made = {path: claim for path, claim in made.items() if path.exists()}
     given = [p for p in paths if p in made or (not made and dataset_name(p) == store.dataset)]
-    media = "all" if "fps" in store.recipe.get("views", ()) else "image"
-    problems = []
+    kinds = ("video", "all") if "fps" in store.recipe.get("views", ()) else ("image",)
+    problem = None
     for path in given or made:
         claim = made.get(path)
+        official = not claim.root if claim else store.dataset in catalog.datasets()
         unread = not given if path.is_dir() else claim and claim.edited == change_time(path)
-        listed = (
-            None if unread else listing(path, Path(claim.root) if claim else path.parent, media)
-        )
-        if not listed or not (ids := _contradicted(store, *listed)):
-            return
-        problems.append(
-            f"{store.header.title} does not match {path}: {len(ids):,} of its samples are not "
-            f"there, or have another label, group or split ({some(ids, 3)}). Run `ood extract` on "
-            f"it, which encodes only new files; or probe it as it is with --store {store.id}."
-        )
-    if problems:
-        raise OodError(problems[0])
+        if official or unread:
+            return None
+        root, found = Path(claim.root) if claim else path.parent, []
+        for media in kinds:  # the store does not say which --media it was made with
+            try:
+                listed = listing(path, root, media)
+            except OodError as error:
+                problem = f"cannot be checked against its data. {error}"
+                continue
+            found.append(_contradicted(store, *listed))
+            if not found[-1]:
+                return None
+        if ids := min(found, key=len, default=None):
+            problem = (
+                f"does not match {path}: {len(ids):,} of its samples are not there, or have "
+                f"another label, group, split or segment ({some(ids, 3)})."
+            )
+    return problem
 
 
-def _listing(path: Path, root: Path, media: str) -> _Listing | None:
-    try:
-        if is_manifest(path):
-            splits, _, columns = read_manifest(path, root, media)
-            return splits, columns
-        return read_folders(Tree(path), media)[0], ("label",)
-    except OodError:  # it is no dataset now, so it says nothing of the store
-        return None
+def _listing(path: Path, root: Path, media: str) -> _Listing:
+    if is_manifest(path):
+        splits, _, columns = read_manifest(path, root, media)
+        return splits, columns
+    return read_folders(Tree(path), media)[0], ("label",)
 
 
 def _contradicted(store: Store, splits: Splits, columns: tuple[str, ...]) -> list[str]:
     rows = {
         row.id: row for split in splits if store.split in (split, "all") for row in splits[split]
     }
-    ids = store.ids.tolist()
+    ids, groups = store.ids.tolist(), map(plain_group, store.groups.tolist())
     wrong = {
         id
-        for id, group in zip(ids, store.groups.tolist(), strict=True)
-        if id not in rows or rows[id].group != group
+        for id, group, times in zip(ids, groups, store.segments.tolist(), strict=True)
+        if id not in rows or (plain_group(rows[id].group), *rows[id].segment) != (group, *times)
     }
-    for place, column in enumerate(columns):
-        if column in store.columns:
-            for id, kept in zip(ids, store.label_column(column).tolist(), strict=True):
-                label = kept if id in wrong else rows[id].labels[place]
-                if label != kept and {*names(label), ""} != {*names(kept), ""}:
-                    wrong.add(id)
+    for column in store.columns:
+        if column not in columns:
+            return ids
+        place = columns.index(column)
+        for id, kept in zip(ids, store.label_column(column).tolist(), strict=True):
+            label = kept if id in wrong else rows[id].labels[place]
+            if label != kept and {*names(label), ""} != {*names(kept), ""}:
+                wrong.add(id)
     return sorted(wrong)
 
 

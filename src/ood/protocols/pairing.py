@@ -61,7 +61,7 @@ def benchmark_side(
             named = made_from(named, selection.root)
         return [store for store in named if serves(store.header, selection, benchmark.transform)]
 
-    if not (stores := serving(preferred)):
+    if not (stores := _latest(serving(preferred))):
         stores = _latest(serving(shelf.current))
         shelf.refuse_doubt(stores)
     for model in many(models) or [None]:

@@ -49,8 +49,9 @@ def seen(test: Data, classes: np.ndarray) -> np.ndarray:
 def divided(data: Data, names: Sequence[str], seed: int) -> tuple[Data, Data]:
     """A training and a test set from one set.
 
-    The test set has a fifth of every class's groups, and all groups that hold only `names`.
-    The training set keeps the others, for `without_classes` to count.
+    The test set has a fifth of every class's groups, all groups that hold only `names`, and at
+    least one group of each of those. The training set keeps the others, for `without_classes`
+    to count.
     """
     labels = data.single_labels("a test on unknown classes")
     classes, truth = np.unique(labels, return_inverse=True)
@@ -63,6 +64,8 @@ def divided(data: Data, names: Sequence[str], seed: int) -> tuple[Data, Data]:
     units, new = np.where(data.groups == "", originals, data.groups), np.isin(labels, names)
     if not (folds := held_out_folds(units, truth, seed)):
         raise OodError(f"{data.title} has one group in each class; give --train and --test.")
-    tested = folds[0]
-    tested |= ~np.isin(units, units[~new])
-    return data.part(~tested | new), data.part(tested)
+    tested = folds[0] | ~np.isin(units, units[~new])
+    for name in sorted(set(names) - set(labels[tested].tolist())):
+        tested |= units == min(units[labels == name].tolist())
+    test = data.part(tested | new).without(~tested[tested | new], "beside_training")
+    return data.part(~tested | new), test

@@ -127,8 +127,8 @@ def _episodes(rows: list[Row]) -> Table:
     if any(row.get("ci95_data") is not None for row in rows):
         notes.append("± covers the draw of episodes, and (±) the choice of samples too.")
     notes += [
-        f"{row['copies']:,} samples are copies of others, so one can be in an episode's support "
-        "and its twin among the queries. Remove them, or give twins one group."
+        f"{row['copies']:,} samples are copies of others or overlap them, so one can be in an "
+        "episode's support and its twin among the queries. Remove them, or give twins one group."
         for row in rows
         if row.get("copies")
     ]

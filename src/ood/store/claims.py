@@ -19,8 +19,8 @@ class Claim(NamedTuple):
     origin: str  # the dataset's folder or manifest, or the imported file
     listing: str  # a digest of the sample table and the stamps
     stamps: np.ndarray  # per row, a digest of its file's path, size and times
-    root: str = ""  # where a manifest's paths start
-    edited: int = 0  # its change time
+    root: str = ""  # where the paths of a user's own dataset start; empty for the catalogue's
+    edited: int = 0  # a manifest's change time
 
 
 def save(workspace: Workspace, store: Path, claim: Claim) -> None:

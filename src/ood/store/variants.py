@@ -70,7 +70,7 @@ def _marks(header: Header, subsets: bool) -> list[str]:
 
 
 def _kinds(column: str) -> str:
-    return "classes" if column == "label" else f"values of {column}"
+    return "classes" if column == "label" else f"by {column}"
 
 
 def traits_of(store: Mapping[str, Any]) -> dict[str, str]:
