@@ -156,11 +156,17 @@ def check_packing(monkeypatch, model, folder, **options):
         ("test_vit", "blocks.1.mlp.act"),
         ("test_convnext", "stages.1.blocks.0.mlp"),
         ("mixer_s32_224", None),
+        ("resnet14t", None),
+        ("resnet14t", "layer2.0.conv2"),
+        ("resnet14t", "layer3"),
+        ("ecaresnet26t", None),
     ],
 )
 def test_packed_layers_keep_the_features(tmp_path, monkeypatch, name, layer):
     torch.manual_seed(0)
-    torch.save(timm.create_model(name, num_classes=0).state_dict(), file := tmp_path / "a.pt")
+    residual = {"zero_init_last": False} if "resnet" in name else {}  # or blocks would add nothing
+    weights = timm.create_model(name, num_classes=0, **residual).state_dict()
+    torch.save(weights, file := tmp_path / "a.pt")
     data = class_folders(tmp_path / "pets")
     check_packing(monkeypatch, name, data, layer=layer, checkpoint=file)
 

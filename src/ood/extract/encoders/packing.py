@@ -1,4 +1,4 @@
-"""Faster transformer blocks on an x86 processor, through oneDNN as torch's compiler uses it."""
+"""Faster transformer and ResNet blocks on x86, through oneDNN as torch's compiler uses it."""
 
 from typing import Any
 
@@ -23,13 +23,44 @@ class _PackedLinear(nn.Module):
         )
 
 
+class _PackedConvolution:
+    """Ends in a ReLU. The best layout depends on the input's size, so the first input decides."""
+
+    def __init__(self, layer: nn.Conv2d) -> None:
+        self.weight, self.bias = layer.weight, layer.bias
+        self.form = (layer.padding, layer.stride, layer.dilation, layer.groups)
+
+    def __call__(self, x: torch.Tensor, add: torch.Tensor | None = None) -> torch.Tensor:
+        if not (weight := self.weight).is_mkldnn:
+            weight = torch.ops.mkldnn._reorder_convolution_weight(weight, *self.form, x.shape)
+            self.weight = weight
+        convolve, given = torch.ops.mkldnn._convolution_pointwise, (weight, self.bias, *self.form)
+        if add is None:
+            return convolve(x, *given, "relu", [], "")
+        return convolve.binary(x, add, *given, "add", None, "relu", [], None)
+
+
+class _PackedBottleneck(nn.Module):
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.steps = [_PackedConvolution(one) for one in (block.conv1, block.conv2, block.conv3)]
+        self.shortcut = block.downsample or nn.Identity()
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        first, second, last = self.steps
+        x = x.to(first.weight.dtype)
+        return last(second(first(x)), self.shortcut(x).to(x.dtype))
+
+
 def pack(module: nn.Module, reduced: bool) -> None:
-    """Rewrite timm's attention and MLP layers in place, where nothing else looks inside them."""
+    """Rewrite timm's attention, MLPs and bottlenecks in place, where nothing else looks inside."""
     if not (torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()):
         return
     users_code = isinstance(module, Guarded)
     layer: Any
-    for layer in list(module.modules()):
+    for path, layer in list(module.named_modules()):
+        if not users_code and _is_plain_bottleneck(layer):
+            module.set_submodule(path, _PackedBottleneck(layer))
         if _is_shared(layer, "Attention"):
             if reduced and not torch.cpu._is_amx_tile_supported():
                 layer.fused_attn = False  # which there takes twice as long as its three steps
@@ -48,6 +79,17 @@ def pack(module: nn.Module, reduced: bool) -> None:
 def _is_shared(layer: nn.Module, name: str) -> bool:
     """Some of timm's models have a class of the same name, which may read its layers' weights."""
     return is_timm(layer, name) and type(layer).__module__.startswith("timm.layers.")
+
+
+def _is_plain_bottleneck(layer: nn.Module) -> bool:
+    """Three convolutions and ReLUs, with their BatchNorms folded, and no hook to read them."""
+    if (type(layer).__module__, type(layer).__name__) != ("timm.models.resnet", "Bottleneck"):
+        return False
+    kinds = {"conv": nn.Conv2d, "act": nn.ReLU}
+    return not any(part._forward_hooks for part in layer.modules()) and all(
+        name == "downsample" or type(part) is kinds.get(name[:-1], nn.Identity)
+        for name, part in layer.named_children()
+    )
 
 
 def _is_exact_gelu(layer: nn.Module) -> bool:
