@@ -35,6 +35,25 @@ def test_manifests_named_as_splits_share_their_groups(tmp_path, train, test, nam
 
 
 @pytest.mark.parametrize(
+    ("train", "test", "words"),
+    [
+        ("a.mp4,x,p1,,", "c.mp4,x,p1,,", "1 groups are in both"),
+        ("a.mp4,x,,0,1", "a.mp4,x,,0.1,1", "1 groups are in both"),
+        ("a.mp4,x,,,", "a.mp4,x,,1,2", "1 samples have the same content, or are cut from the same"),
+    ],
+)
+def test_train_csv_beside_test_csv_is_one_dataset(tmp_path, train, test, words):
+    for seed, name in enumerate("abcd"):
+        write_video(tmp_path / f"{name}.mp4", seed)
+    (tmp_path / "train.csv").write_text(f"{HEADER}\n{train}\nb.mp4,y,,,\n")
+    (tmp_path / "test.csv").write_text(f"{HEADER}\n{test}\nd.mp4,y,,,\n")
+    ood.extract_features(IMAGE, [tmp_path / "train.csv", tmp_path / "test.csv"], precision="fp32")
+    run = cli("probe", "--train", "train", "--test", "test", "--classifier", "proto")
+    assert run.status == 1
+    assert words in run.err
+
+
+@pytest.mark.parametrize(
     ("train", "test", "leak"),
     [
         ("g,0,1.6", "h,0,1.5", True),

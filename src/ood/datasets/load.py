@@ -64,7 +64,9 @@ def open_dataset(dataset: PathLike, root: Roots = None, media: str | None = None
     if is_manifest(path):
         base, edited = (base or path.parent).resolve(), change_time(path)
         found, kind, columns = read_manifest(path, base, media)
-        blank = Samples(name, "", name, base, kind, [], [], 0, columns, None, path, edited)
+        blank = Samples(
+            name, "", name, base, kind, [], [], 0, columns, manifest=path, edited=edited
+        )
     else:
         found, kind = read_folders(Tree(path), media)
         blank = Samples(name, "", name, path, kind, [], [], 0)

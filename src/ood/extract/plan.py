@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from ood.datasets.samples import Sample, Samples
+from ood.datasets.samples import WHOLE, Sample, Samples
 from ood.digests import checksum, fingerprint
 from ood.extract.encoders.spec import Description, ModelSpec
 from ood.extract.options import PRECISIONS, Running, Sampling
@@ -115,7 +115,7 @@ class Plan:
     def begin(self, precision: str, made_with: dict[str, Any]) -> Draft | None:
         """A new draft, unless another process has begun or even finished this job meanwhile."""
         rows = self.samples.rows
-        cut = any(row.start or row.end is not None for row in rows)
+        cut = any(row.segment != WHOLE for row in rows)
         table = Table(
             [row.id for row in rows],
             {name: [row.labels[i] for row in rows] for i, name in enumerate(self.samples.columns)},

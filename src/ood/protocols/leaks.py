@@ -21,7 +21,7 @@ log = logging.getLogger("ood")
 
 def without_leaks(train: Data, tests: Sequence[Data], drop_duplicates: bool) -> Data:
     """The training data, less copies of test files where that is allowed. Other leaks raise."""
-    copies, namesakes = np.zeros(len(train.ids), bool), set()
+    copies, namesakes = np.zeros(len(train.ids), bool), set[str]()
     for test in tests:
         ours, theirs = train.store.header, test.store.header
         sides = f"the training set ({train.title}) and the test set ({test.title})"
@@ -51,7 +51,9 @@ def without_leaks(train: Data, tests: Sequence[Data], drop_duplicates: bool) -> 
             raise OodError(f"Leak: every training sample of {some(lost)} is also in a test set.")
         log.warning("%s: left out %d copies of test samples.", train.title, copies.sum())
     train = train.without(copies, "duplicates")
-    if namesakes := namesakes and namesakes.intersection(train.groups.tolist()):
+    if copies.any():  # a group may have gone with them
+        namesakes &= set(train.groups.tolist())
+    if namesakes:
         log.warning(
             "%d groups of %s have the names of test groups: %s. If they are the same, this is a "
             "leak.",
@@ -88,11 +90,11 @@ def _twins(train: Data, test: Data) -> dict[int, int]:
     Parts of one file are apart only if they do not overlap, and were given different groups.
     """
     ours, theirs = train.files(), test.files()
-    by_file = defaultdict(list)
-    for row in np.flatnonzero(np.isin(theirs, ours)).tolist():
+    shared, by_file = np.flatnonzero(np.isin(ours, theirs)), defaultdict(list)
+    for row in np.flatnonzero(np.isin(theirs, ours[shared])).tolist():
         by_file[theirs[row]].append(row)
     twins = {}
-    for row in np.flatnonzero(np.isin(ours, theirs)).tolist():
+    for row in shared.tolist():
         (start, end), group = train.segments[row].tolist(), train.groups[row]
         for other in by_file[ours[row]]:
             (since, until), its = test.segments[other].tolist(), test.groups[other]

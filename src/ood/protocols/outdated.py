@@ -14,13 +14,13 @@ from ood.datasets.manifests import read_manifest
 from ood.datasets.samples import Splits, names, plain_group
 from ood.datasets.tree import Tree
 from ood.errors import DamagedError, OodError, some
-from ood.store import claims
 from ood.store.find import Shelf, describe
-from ood.store.origins import apart, existing_path, origins
+from ood.store.origins import apart, existing_path, origins, standing_claims
 from ood.store.read import Store
 from ood.workspace import PathLike
 
 _Listing = tuple[Splits, tuple[str, ...]]  # with its label columns
+_Lister = Callable[[Path, Path, str], _Listing]
 
 
 def refuse_outdated(
@@ -35,7 +35,7 @@ def refuse_outdated(
     problems = {
         store: problem
         for store in used
-        if store.revision not in exempt and (problem := _mismatch(store, shelf, paths, listing))
+        if store.revision not in exempt and (problem := _mismatch(store, paths, listing))
     }
     if problems:
         store, problem = next(iter(problems.items()))
@@ -46,37 +46,40 @@ def refuse_outdated(
         )
 
 
-def _mismatch(
-    store: Store, shelf: Shelf, paths: list[Path], listing: Callable[..., _Listing]
-) -> str | None:
+def _mismatch(store: Store, paths: list[Path], listing: _Lister) -> str | None:
     """List the data again where it was given as a path, or is a manifest that has been edited."""
-    made = {Path(claim.origin): claim for claim in claims.of(shelf.workspace, store.path)}
-    made = {path: claim for path, claim in made.items() if path.exists()}
+    made = standing_claims(store)
     given = [p for p in paths if p in made or (not made and dataset_name(p) == store.dataset)]
-    kinds = ("video", "all") if "fps" in store.recipe.get("views", ()) else ("image",)
     problem = None
     for path in given or made:
         claim = made.get(path)
         official = not claim.root if claim else store.dataset in catalog.datasets()
         unread = not given if path.is_dir() else claim and claim.edited == change_time(path)
-        if official or unread:
+        root = Path(claim.root) if claim else path.parent
+        if official or unread or not (problem := _difference(store, path, root, listing)):
             return None
-        root, found = Path(claim.root) if claim else path.parent, []
-        for media in kinds:  # the store does not say which --media it was made with
-            try:
-                listed = listing(path, root, media)
-            except OodError as error:
-                problem = f"cannot be checked against its data. {error}"
-                continue
-            found.append(_contradicted(store, *listed))
-            if not found[-1]:
-                return None
-        if ids := min(found, key=len, default=None):
-            problem = (
-                f"does not match {path}: {len(ids):,} of its samples are not there, or have "
-                f"another label, group, split or segment ({some(ids, 3)})."
-            )
     return problem
+
+
+def _difference(store: Store, path: Path, root: Path, listing: _Lister) -> str | None:
+    """The store does not say which --media it was made with, so the nearest listing counts."""
+    problem, found = None, []
+    for media in ("video", "all") if "fps" in store.recipe.get("views", ()) else ("image",):
+        try:
+            listed = listing(path, root, media)
+        except OodError as error:
+            problem = f"cannot be checked against its data. {error}"
+            continue
+        if not (ids := _contradicted(store, *listed)):
+            return None
+        found.append(ids)
+    if not found:
+        return problem
+    ids = min(found, key=len)
+    return (
+        f"does not match {path}: {len(ids):,} of its samples are not there, or have another "
+        f"label, group, split or segment ({some(ids, 3)})."
+    )
 
 
 def _listing(path: Path, root: Path, media: str) -> _Listing:

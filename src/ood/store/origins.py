@@ -9,15 +9,19 @@ from ood.store.read import Store
 from ood.workspace import PathLike, Workspace
 
 
-def origins(store: Store) -> set[Path]:
-    """The folders or manifests, still in place, that a store was extracted from here.
+def standing_claims(store: Store) -> dict[Path, claims.Claim]:
+    """By the folder or manifest, still in place, that a store was extracted from here.
 
     There are none for a store that was pulled or imported, or whose data has moved.
     """
     if store.precision is None:
-        return set()
+        return {}
     found = claims.of(Workspace(store.path.parent.parent), store.path)
-    return {path for claim in found if (path := Path(claim.origin)).exists()}
+    return {path: claim for claim in found if (path := Path(claim.origin)).exists()}
+
+
+def origins(store: Store) -> set[Path]:
+    return set(standing_claims(store))
 
 
 def apart(a: Store, b: Store) -> bool:
